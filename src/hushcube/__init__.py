@@ -8,14 +8,16 @@ from hushcube._version import __version__
 if TYPE_CHECKING:
     from hushcube import metrics
     from hushcube.cube import Cube
-    from hushcube.diagnosis.survey import Survey
     from hushcube.errors import HushcubeError
+    from hushcube.estimation import Survey
     from hushcube.file_pipeline import denoise_file
+    from hushcube.flags import Flag
     from hushcube.formats import read, write
     from hushcube.pipeline import denoise, survey
 
 __all__ = [
     "Cube",
+    "Flag",
     "HushcubeError",
     "Survey",
     "__version__",
@@ -30,8 +32,9 @@ __all__ = [
 # Loaded on first use, so that --help is instant and learn/ runs without GDAL or Dask.
 _HOMES = {
     "Cube": "cube",
+    "Flag": "flags",
     "HushcubeError": "errors",
-    "Survey": "diagnosis.survey",
+    "Survey": "estimation",
     "denoise": "pipeline",
     "denoise_file": "file_pipeline",
     "read": "formats",

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from hushcube.cube import Array, Cube
-from hushcube.diagnosis.survey import Survey
 from hushcube.errors import OutputError
+from hushcube.estimation import Survey
 from hushcube.formats import Writer, check_destination, default_output, open_writer, read
 from hushcube.missing import declared_missing
 from hushcube.pipeline import Recipe, prepare

@@ -8,10 +8,10 @@ import numpy as np
 
 from hushcube.cube import Array, Cube, Floats
 from hushcube.diagnosis.faults import Faults
-from hushcube.diagnosis.scene import Scene, Tile
-from hushcube.diagnosis.targets import Targets
 from hushcube.formats.casting import is_nodata, spare_value, stored_nodata, to_stored
 from hushcube.methods.contract import Plan
+from hushcube.scene.tiles import Scene, Tile
+from hushcube.targets import Targets
 from hushcube.tiling.layout import Layout
 from hushcube.tiling.windows import Window
 

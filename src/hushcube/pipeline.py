@@ -12,17 +12,17 @@ from numpy.typing import ArrayLike, DTypeLike
 from hushcube._version import __version__
 from hushcube.containers import as_cube, is_lazy, unwrap
 from hushcube.cube import Array, Cube
-from hushcube.diagnosis.reuse import reuse_survey
-from hushcube.diagnosis.scene import Scene
-from hushcube.diagnosis.survey import Survey, survey_scene
-from hushcube.diagnosis.targets import protect_targets
-from hushcube.diagnosis.validity import Validity, find_validity
 from hushcube.errors import InputError, OptionError
+from hushcube.estimation import Survey, survey_scene
 from hushcube.formats.casting import parse_dtype
 from hushcube.job import Job
 from hushcube.methods.contract import Footprint
 from hushcube.methods.options import check_options, spell
 from hushcube.methods.table import find_method
+from hushcube.reuse import reuse_survey
+from hushcube.scene.tiles import Scene
+from hushcube.scene.validity import Validity, find_validity
+from hushcube.targets import protect_targets
 from hushcube.tiling.engine import lazy_tiles, run_tiles
 from hushcube.tiling.layout import Layout, lay_out, memory_budget, streaming_threads, survey_room
 from hushcube.tiling.threads import at_most, single_threaded_blas

@@ -11,9 +11,9 @@ from planted import psnr, scene, with_noise
 import hushcube as hc
 from hushcube.cube import Cube
 from hushcube.diagnosis.inspection import find_faults
-from hushcube.diagnosis.scene import Scene
-from hushcube.diagnosis.validity import find_validity
 from hushcube.noise import parse_noise
+from hushcube.scene.tiles import Scene
+from hushcube.scene.validity import find_validity
 from hushcube.tiling.windows import Window, grid
 
 CLEAN = scene(72, 80, 30)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from planted import scene, with_noise
 
 import hushcube as hc
-from hushcube.diagnosis.moments import Moments
+from hushcube.stats.moments import Moments
 
 
 def planted_sigma(bands):
@@ -68,8 +68,8 @@ def test_pooled_moments_equal_numpy(split, seed):
 def test_a_streamed_survey_equals_one_in_memory(monkeypatch):
     noisy = with_noise(scene(130, 140, 20))
     whole = hc.survey(noisy)
-    for module in ("scene", "survey"):
-        monkeypatch.setattr(f"hushcube.diagnosis.{module}.WHOLE_SAMPLES", 300_000)
+    for module in ("scene.tiles", "estimation"):
+        monkeypatch.setattr(f"hushcube.{module}.WHOLE_SAMPLES", 300_000)
     streamed = hc.survey(noisy)
     np.testing.assert_allclose(streamed.sigma, whole.sigma, rtol=0.02)
     np.testing.assert_allclose(

@@ -3,7 +3,7 @@ import pytest
 from planted import scene, with_noise
 
 from hushcube.diagnosis.factors import fit_factors
-from hushcube.diagnosis.moments import Moments
+from hushcube.stats.moments import Moments
 
 CLEAN = scene(64, 64, 20)
 NOISY = with_noise(CLEAN, 0.05)

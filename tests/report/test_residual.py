@@ -3,9 +3,9 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from hushcube.cube import Cube
-from hushcube.diagnosis.validity import find_validity
 from hushcube.report.change import Change
 from hushcube.report.residual import BINS, REACH, judge, measure_residual
+from hushcube.scene.validity import find_validity
 
 SIGMA = np.where(np.arange(12) == 2, 90.0, 20.0)
 

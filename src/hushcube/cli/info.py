@@ -11,7 +11,7 @@ from hushcube.cli.options import Area, AsJson, Mask, Memory, Nodata, Variable
 
 if TYPE_CHECKING:
     from hushcube.cube import Cube
-    from hushcube.diagnosis.survey import Survey
+    from hushcube.estimation import Survey
 
 
 def info(
@@ -60,7 +60,7 @@ def _lines(cube: "Cube", found: "Survey") -> list[str]:
 
     lines = [f"{name:<14}{text}" for name, text in cube.summary().items()]
     lines += ["", f"{'band':>5} {'wavelength':>11} {'mean':>11} {'noise':>11} {'SNR':>8}"]
-    bad, snr = found.scene.validity.bad_bands, found.snr
+    bad, snr = found.validity.bad_bands, found.snr
     for band in range(cube.shape[2]):
         place = "" if cube.wavelengths is None else f"{cube.wavelengths[band]:.6g}"
         figures = f"{found.mean[band]:11.5g} {found.sigma[band]:11.4g} {snr[band]:8.1f}"

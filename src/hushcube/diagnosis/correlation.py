@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from hushcube.cube import Flags, Floats
-from hushcube.diagnosis.moments import Moments
-from hushcube.diagnosis.noise_level import noise_edge
 from hushcube.noise.predictor import Predictor
 from hushcube.noise.whitening import SpatialNoise, SpectralNoise
+from hushcube.stats.moments import Moments
+from hushcube.stats.noise_level import noise_edge
 from hushcube.tiling.windows import grid
 
 Patch = tuple[Floats, Flags | None]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hushcube.diagnosis.moments import Moments
-from hushcube.diagnosis.noise_level import estimate_sigma, noise_edge
 from hushcube.noise.predictor import Predictor
+from hushcube.stats.moments import Moments
+from hushcube.stats.noise_level import estimate_sigma, noise_edge
 
 # Steps times bands. With many bands a step is dear, and the first guess is already close.
 _STEP_BUDGET = 500

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hushcube.diagnosis.faults import Faults
-from hushcube.diagnosis.naming import name_bands
-from hushcube.diagnosis.scene import Scene
+from hushcube.scene.naming import name_bands
+from hushcube.scene.tiles import Scene
 
 _LINES = ("columns", "rows")
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from hushcube.cube import Flags, Floats
-from hushcube.diagnosis.scene import Tile
 from hushcube.noise.impulses import Round, Workspace, replace_samples
 from hushcube.noise.lines import WIDEST_RUN, DeadLines, Stripes, remove_stripes
 from hushcube.noise.predictor import Predictor
 from hushcube.noise.spikes import DeadPixels, Fence, Spikes
 from hushcube.noise.streaks import Streaks
 from hushcube.noise.whitening import NoiseFloor, ShotNoise, SpatialNoise, SpectralNoise
+from hushcube.scene.tiles import Tile
 
 
 @dataclass(frozen=True, eq=False)

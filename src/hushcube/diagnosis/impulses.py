@@ -7,9 +7,9 @@ import numpy as np
 from hushcube.cube import Array, Flags, Floats
 from hushcube.diagnosis.factors import fit_factors
 from hushcube.diagnosis.impulse_law import LEAST_SHARE, LawFit, Samples, find_peaks, value_grid
-from hushcube.diagnosis.moments import Moments
 from hushcube.noise.impulses import Round, Workspace
 from hushcube.noise.predictor import Prediction, Predictor
+from hushcube.stats.moments import Moments
 
 _FEWEST_PIXELS = 400
 _EARLY_PIXELS = 8_000

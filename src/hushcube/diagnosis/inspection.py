@@ -17,12 +17,12 @@ from hushcube.diagnosis.faults import Faults
 from hushcube.diagnosis.impulses import rehearse, suspect_bands
 from hushcube.diagnosis.profiles import is_whole, measure_profiles
 from hushcube.diagnosis.sample import Sample
-from hushcube.diagnosis.scene import Scene, Tile
 from hushcube.diagnosis.spikes import find_fence, find_spikes
 from hushcube.diagnosis.streaks import find_streaks
 from hushcube.diagnosis.stripe_passes import with_stripes, with_touch_ups
 from hushcube.noise.spikes import Fence
 from hushcube.noise.whitening import NoiseFloor
+from hushcube.scene.tiles import Scene, Tile
 from hushcube.tiling.windows import Window
 
 # Too small a scene cannot tell its faults from its content.

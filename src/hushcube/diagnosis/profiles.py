@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from hushcube.cube import Array, Flags, Floats
-from hushcube.diagnosis.scene import Scene, Tile
 from hushcube.noise.lines import DeadLines
+from hushcube.scene.tiles import Scene, Tile
 from hushcube.tiling.threads import in_threads, thread_count
 from hushcube.tiling.windows import Window, strips
 

@@ -10,13 +10,13 @@ from hushcube.cube import Flags, Floats
 from hushcube.diagnosis.correlation import Patch
 from hushcube.diagnosis.factors import fit_factors
 from hushcube.diagnosis.impulses import spaced
-from hushcube.diagnosis.moments import Moments
 from hushcube.diagnosis.profiles import is_whole, line_sum, present
-from hushcube.diagnosis.scene import Scene, Tile
 from hushcube.diagnosis.shot_noise import fit_shot_noise, growing_bands
 from hushcube.diagnosis.stripes import SHORTEST
 from hushcube.noise.predictor import Predictor
 from hushcube.noise.whitening import ShotNoise
+from hushcube.scene.tiles import Scene, Tile
+from hushcube.stats.moments import Moments
 from hushcube.tiling.threads import in_threads
 
 _GLANCE_PIXELS = 6000

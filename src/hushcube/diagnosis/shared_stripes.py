@@ -8,10 +8,10 @@ import numpy as np
 
 from hushcube.cube import Array, Floats
 from hushcube.diagnosis.profiles import Profile, half_sums
-from hushcube.diagnosis.scene import Tile
 from hushcube.diagnosis.stripes import are_visible
 from hushcube.noise.lines import Stripes
 from hushcube.noise.predictor import Predictor, box_sum
+from hushcube.scene.tiles import Tile
 
 _FACTORS = 8
 _FEWEST_LINES, _SHORTEST = 40, 32

@@ -7,8 +7,8 @@ import numpy as np
 from hushcube.cube import Array
 from hushcube.diagnosis.profiles import spread
 from hushcube.diagnosis.sample import Sample
-from hushcube.diagnosis.scene import Scene
 from hushcube.noise.spikes import Fence, Spikes
+from hushcube.scene.tiles import Scene
 
 # Thresholds in deviations: where most bands have spikes, where a band has many, and elsewhere.
 _COMMON, _MANY, _FEW = 4.2, 5.5, 20.0

@@ -9,11 +9,11 @@ from hushcube.cube import Flags, Floats
 from hushcube.diagnosis.faults import Faults
 from hushcube.diagnosis.profiles import Profile, is_whole, measure_profiles, present, sum_lines
 from hushcube.diagnosis.sample import Sample
-from hushcube.diagnosis.scene import Scene, Tile
 from hushcube.diagnosis.shared_stripes import fit_shared, scene_axes, seems_striped, step_sums
 from hushcube.diagnosis.stripes import are_dense, find_offsets, gain_sums, with_gains
 from hushcube.noise.lines import Stripes, remove_stripes
 from hushcube.noise.predictor import Predictor
+from hushcube.scene.tiles import Scene, Tile
 from hushcube.tiling.threads import in_threads
 
 _PASSES = 3

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.learn.source import Calibration
+from hushcube.stats.statistics import Statistics
 
 # Estimates of one level of noise scatter over the bands by up to this factor.
 _SAME_LEVEL = 1.25

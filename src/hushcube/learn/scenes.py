@@ -10,13 +10,13 @@ import psutil
 
 from hushcube import formats
 from hushcube.cube import Cube, Flags, Floats
-from hushcube.diagnosis.scene import Scene as Tiles
-from hushcube.diagnosis.scene import Units
-from hushcube.diagnosis.validity import find_validity
 from hushcube.errors import InputError, OptionError
 from hushcube.learn.settings import Settings
 from hushcube.metrics import natural_peak
 from hushcube.missing import declared_missing
+from hushcube.scene.tiles import Scene as Tiles
+from hushcube.scene.tiles import Units
+from hushcube.scene.validity import find_validity
 from hushcube.tiling.windows import Window
 
 log = logging.getLogger(__name__)

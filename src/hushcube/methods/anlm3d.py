@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.errors import OptionError
 from hushcube.methods.contract import Footprint, Plan
 from hushcube.methods.limits import require
 from hushcube.methods.table import find_method
+from hushcube.stats.statistics import Statistics
 
 # The orthogonal, nearly symmetric filters of Abdelnour and Selesnick (2001).
 _A, _B, _C = 0.08838834764832, 0.695879989034, 0.01122679215254

@@ -4,11 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.methods.contract import Plan
 from hushcube.methods.eigennet import NETWORK_BYTES, network_cleaner
 from hushcube.methods.nonlocal_filter import LIGHT, THOROUGH, clean_nonlocally
-from hushcube.methods.subspace import Cleaner, SubspacePlan, basis_of, repays_effort
+from hushcube.methods.subspace.plan import Cleaner, SubspacePlan, basis_of, repays_effort
+from hushcube.stats.statistics import Statistics
 
 _NETWORK_SHARE = 0.5
 

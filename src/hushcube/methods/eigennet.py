@@ -3,9 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.methods.eigennet_runtime import clean_eigenimages, load_network
-from hushcube.methods.subspace import Cleaner, SubspacePlan, basis_of
+from hushcube.methods.subspace.plan import Cleaner, SubspacePlan, basis_of
+from hushcube.stats.statistics import Statistics
 
 # What the network's activations take for each pixel of a tile.
 NETWORK_BYTES = 2500

@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 
 from hushcube.cube import Flags, Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.errors import OptionError
 from hushcube.methods.contract import Plan
 from hushcube.methods.limits import require
 from hushcube.methods.projection import Projection
+from hushcube.stats.statistics import Statistics
 from hushcube.tensor.pca import principal_axes
 from hushcube.tiling.windows import strips
 

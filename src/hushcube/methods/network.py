@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.errors import OptionError
 from hushcube.methods.contract import Footprint, Plan
+from hushcube.stats.statistics import Statistics
 
 # Listing the methods imports this file, and must work without torch.
 if TYPE_CHECKING:

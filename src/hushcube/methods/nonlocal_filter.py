@@ -3,11 +3,11 @@
 from functools import partial
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.methods.contract import Plan
-from hushcube.methods.spatial.groups import GroupPass, filter_groups
-from hushcube.methods.spatial.pyramid import shrink_pyramid
-from hushcube.methods.subspace import SubspacePlan, basis_of, repays_effort
+from hushcube.methods.subspace.groups import GroupPass, filter_groups
+from hushcube.methods.subspace.plan import SubspacePlan, basis_of, repays_effort
+from hushcube.methods.subspace.pyramid import shrink_pyramid
+from hushcube.stats.statistics import Statistics
 
 # The passes at full size, then after each halving. Each is the next one's pilot, and as the pilot
 # improves, smaller groups serve better.

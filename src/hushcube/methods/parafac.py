@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.methods.blockwise import Blockwise, noise_scale
 from hushcube.methods.contract import Plan
 from hushcube.methods.limits import require, require_stopping
+from hushcube.stats.statistics import Statistics
 from hushcube.tensor.cp import MAX_RANK, cp, exact_rank
 from hushcube.tensor.ranks import colour
 

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.errors import OptionError
 from hushcube.methods.blockwise import Blockwise
 from hushcube.methods.contract import Plan
 from hushcube.methods.limits import require, require_stopping
+from hushcube.stats.statistics import Statistics
 from hushcube.tensor.cp import MAX_RANK, cp, exact_rank
 from hushcube.tensor.pca import mode_product, principal_axes
 from hushcube.tensor.ranks import noise_edge, shrinkage

@@ -3,11 +3,11 @@
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.methods.blockwise import noise_scale
 from hushcube.methods.contract import Plan
 from hushcube.methods.limits import require
 from hushcube.methods.projection import Projection
+from hushcube.stats.statistics import Statistics
 from hushcube.tensor.pca import principal_axes
 from hushcube.tensor.ranks import hysime_rank
 

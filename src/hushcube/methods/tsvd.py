@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.errors import OptionError
 from hushcube.methods.blockwise import Blockwise, noise_scale
 from hushcube.methods.contract import Plan
 from hushcube.methods.limits import require
 from hushcube.methods.tsvd_patches import filter_patches
+from hushcube.stats.statistics import Statistics
 from hushcube.tensor.ranks import shrinkage
 from hushcube.tensor.tsvd import filter_tsvd, keep_leading, soft_threshold
 

@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.errors import OptionError
 from hushcube.methods.blockwise import Blockwise, noise_scale
 from hushcube.methods.contract import Plan
 from hushcube.methods.limits import require, require_stopping
 from hushcube.methods.svd import spectral_rank
+from hushcube.stats.statistics import Statistics
 from hushcube.tensor.pca import mode_axes, mode_product
 from hushcube.tensor.ranks import hard_threshold
 from hushcube.tensor.tucker import hooi

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushcube.cube import Array, Cube, Floats
-from hushcube.diagnosis.validity import Validity
 from hushcube.errors import InputError
 from hushcube.missing import declared_missing
+from hushcube.scene.validity import Validity
 from hushcube.tiling.windows import Window, grid, strips
 
 _PIECE_SAMPLES = 1_000_000

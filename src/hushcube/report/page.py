@@ -9,7 +9,7 @@ import numpy as np
 
 from hushcube._version import __version__
 from hushcube.containers import as_cube
-from hushcube.diagnosis.survey import Survey
+from hushcube.estimation import Survey
 from hushcube.formats.atomic import atomic_path
 from hushcube.report import display
 from hushcube.report.change import Change
@@ -44,7 +44,7 @@ def write_report(
     templates = Environment(loader=PackageLoader("hushcube.report", "assets"), autoescape=True)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     with atomic_path(Path(path), overwrite) as part:
-        change = Change(as_cube(before), as_cube(after), survey.scene.validity)
+        change = Change(as_cube(before), as_cube(after), survey.validity)
         source = change.cubes[0].source
         page = templates.get_template("page.html").render(
             title=title or (source.path.name if source else "Denoising report"),

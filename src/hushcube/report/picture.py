@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from hushcube.containers import as_cube
-from hushcube.diagnosis.validity import find_validity
 from hushcube.errors import InputError, OptionError
 from hushcube.report import display
 from hushcube.report.canvas import drawing, panel_size, show_band, show_residual
 from hushcube.report.change import Change, View
 from hushcube.report.residual import measure_residual
+from hushcube.scene.validity import find_validity
 
 _MOST_PIXELS = 400_000
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushcube.cube import Array, Floats
-from hushcube.diagnosis.naming import name_bands
 from hushcube.report.change import Change
+from hushcube.scene.naming import name_bands
 
 # The histogram of the residual, in deviations of its own band.
 BINS, REACH = 41, 4.1

@@ -15,8 +15,8 @@ from hushcube import metrics
 from hushcube._version import __version__
 from hushcube.containers import as_cube
 from hushcube.cube import Cube, Floats
-from hushcube.diagnosis.survey import Survey
 from hushcube.errors import InputError, OptionError, OutputError
+from hushcube.estimation import Survey
 from hushcube.formats import atomic, read
 from hushcube.noise import parse_noise
 from hushcube.pipeline import survey
@@ -150,7 +150,7 @@ class _Judge:
 
     def _residual_values(self, estimate: Floats) -> dict[str, float]:
         assert self._survey
-        change = Change(self._case.noisy, Cube(estimate), self._survey.scene.validity)
+        change = Change(self._case.noisy, Cube(estimate), self._survey.validity)
         residual = measure_residual(change)
         removed = residual.size * change.span / self._survey.sigma[change.numbers]
         return {

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hushcube.cube import Array, Cube, Floats
-from hushcube.diagnosis.validity import find_validity
 from hushcube.errors import InputError, OptionError
 from hushcube.metrics.pair import Pair
 from hushcube.noise import NoiseModel
+from hushcube.scene.validity import find_validity
 from hushcube.tiling.windows import Window
 
 # The noise cases that are not simulated.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.moments import Moments
 from hushcube.methods.pca_cp import PAPER_COMPONENTS
+from hushcube.stats.moments import Moments
 from hushcube.tensor.cp import cp, exact_rank
 from hushcube.tensor.pca import mode_product, principal_axes
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hushcube.cube import Array, Flags, Floats
-from hushcube.diagnosis.moments import Moments
+from hushcube.stats.moments import Moments
 from hushcube.tiling.threads import in_threads
 
 # Below this share of a band's own deviation, float32 rounding is the noise.

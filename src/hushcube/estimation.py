@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 from hushcube.cube import Floats
 from hushcube.diagnosis.fault_notes import fault_findings, fault_notes
 from hushcube.diagnosis.faults import Faults
-from hushcube.diagnosis.gaps import noise_with_gaps
 from hushcube.diagnosis.inspection import find_faults
-from hushcube.diagnosis.moments import Moments
-from hushcube.diagnosis.naming import name_bands
-from hushcube.diagnosis.noise_level import measure_noise, twins
-from hushcube.diagnosis.scene import WHOLE_SAMPLES, Scene, Tile
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.errors import OptionError
+from hushcube.scene.gaps import noise_with_gaps
+from hushcube.scene.naming import name_bands
+from hushcube.scene.tiles import WHOLE_SAMPLES, Scene, Tile
+from hushcube.scene.validity import Validity
+from hushcube.stats.moments import Moments
+from hushcube.stats.noise_level import measure_noise, twins
+from hushcube.stats.statistics import Statistics
 from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, strips
 
@@ -30,15 +31,21 @@ class Survey:
 
     Attributes:
         sigma: The deviation of the noise in each band; 0 in bad bands.
+        measured_sigma: The same as estimated from the scene, even where the caller gave ``sigma``.
         mean: The mean of the valid samples of each band; NaN in bad bands.
     """
 
     sigma: Floats
+    measured_sigma: Floats
     mean: Floats
     scene: Scene = field(repr=False)
     faults: Faults = field(repr=False)
     # None where the scene has no usable band.
     statistics: Statistics | None = field(repr=False)
+
+    @property
+    def validity(self) -> Validity:
+        return self.scene.validity
 
     @property
     def bad_bands(self) -> list[int]:
@@ -92,7 +99,7 @@ def measure_scene(scene: Scene, faults: Faults, given: Floats | None) -> Survey:
     bands, usable, units = scene.cube.shape[2], scene.validity.usable, scene.units
     levels, means = np.zeros(bands), np.full(bands, np.nan)
     if not len(usable):
-        return Survey(levels, means, scene, faults, None)
+        return Survey(levels, levels, means, scene, faults, None)
     sample, mended = _mended_sample(scene, faults)
     if sample[0].values.shape == scene.shape:
         parts = [_sums(sample[0], mended[0])]
@@ -100,10 +107,10 @@ def measure_scene(scene: Scene, faults: Faults, given: Floats | None) -> Survey:
         parts = in_threads(partial(_strip_sums, scene, faults), _runs_of_strips(scene, faults))
     moments, gaps, totals = _pooled(parts)
     share = gaps / moments.pixels
-    if given is None:
-        tiles = [(values, tile.absent) for values, tile in zip(mended, sample, strict=True)]
-        noise = noise_with_gaps(measure_noise(moments, tiles), share)
-    else:
+    tiles = [(values, tile.absent) for values, tile in zip(mended, sample, strict=True)]
+    noise, measured = noise_with_gaps(measure_noise(moments, tiles), share), np.zeros(bands)
+    measured[usable] = faults.restore_sigma(noise) * units.scale
+    if given is not None:
         noise = given / units.scale / faults.restore_sigma(np.ones(len(usable)))
     levels[usable] = faults.restore_sigma(noise) * units.scale
     means[usable] = units.to_stored(totals / moments.pixels)
@@ -120,7 +127,7 @@ def measure_scene(scene: Scene, faults: Faults, given: Floats | None) -> Survey:
         wavelengths=None if wavelengths is None else np.asarray(wavelengths)[usable],
         absent=tuple(tile.absent for tile in sample),
     )
-    return Survey(levels, means, scene, faults, statistics)
+    return Survey(levels, measured, means, scene, faults, statistics)
 
 
 def _mended_sample(scene: Scene, faults: Faults) -> tuple[list[Tile], list[Floats]]:

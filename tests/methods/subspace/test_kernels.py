@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hushcube.methods.spatial.algebra import invert, leading_axes
-from hushcube.methods.spatial.groups import GroupPass, filter_groups
-from hushcube.methods.spatial.matching import REACH, find_groups
-from hushcube.methods.spatial.scales import DETAIL_NOISE, double, halve
+from hushcube.methods.subspace.algebra import invert, leading_axes
+from hushcube.methods.subspace.groups import GroupPass, filter_groups
+from hushcube.methods.subspace.matching import REACH, find_groups
+from hushcube.methods.subspace.scales import DETAIL_NOISE, double, halve
 
 
 def test_invert_equals_lapack():

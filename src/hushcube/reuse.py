@@ -7,12 +7,12 @@ import numpy as np
 from hushcube.cube import Cube
 from hushcube.diagnosis.faults import Faults
 from hushcube.diagnosis.inspection import find_faults
-from hushcube.diagnosis.moments import Moments
-from hushcube.diagnosis.scene import Scene
-from hushcube.diagnosis.statistics import Statistics
-from hushcube.diagnosis.survey import Survey, measure_scene, survey_scene
-from hushcube.diagnosis.validity import find_validity
 from hushcube.errors import InputError
+from hushcube.estimation import Survey, measure_scene, survey_scene
+from hushcube.scene.tiles import Scene
+from hushcube.scene.validity import find_validity
+from hushcube.stats.moments import Moments
+from hushcube.stats.statistics import Statistics
 
 
 def reuse_survey(found: Survey, cube: Cube, room: int, *, repair: bool) -> Survey:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushcube.cube import Flags, Floats
-from hushcube.diagnosis.moments import Moments
-from hushcube.diagnosis.noise_level import estimate_sigma, noise_edge
-from hushcube.noise.impute import fill_from_bands
+from hushcube.scene.impute import fill_from_bands
+from hushcube.stats.moments import Moments
+from hushcube.stats.noise_level import estimate_sigma, noise_edge
 
 _MOST_SAMPLES = 2_000_000
 

@@ -7,7 +7,7 @@ from hushcube.cube import Flags, Floats
 
 def fill_from_bands(values: Floats, gaps: Flags, mean: Floats, precision: Floats) -> None:
     """Set each gap, in place, to its expectation given the pixel's other bands."""
-    from hushcube.noise.impute_kernel import condition
+    from hushcube.scene.impute_kernel import condition
 
     bands = values.shape[-1]
     condition(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.moments import Moments
-from hushcube.diagnosis.survey import Survey
 from hushcube.errors import OptionError
+from hushcube.estimation import Survey
+from hushcube.stats.moments import Moments
 
 
 @dataclass(frozen=True, eq=False)

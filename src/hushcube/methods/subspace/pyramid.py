@@ -6,9 +6,9 @@ import numpy as np
 
 from hushcube.compiled import kernel
 from hushcube.cube import Floats
-from hushcube.methods.spatial.algebra import gram, leading_axes, turn, turn_back
-from hushcube.methods.spatial.batches import batches
-from hushcube.methods.spatial.lanes import (
+from hushcube.methods.subspace.algebra import gram, leading_axes, turn, turn_back
+from hushcube.methods.subspace.batches import batches
+from hushcube.methods.subspace.lanes import (
     SIDE,
     WIDTH,
     add_product,
@@ -19,7 +19,7 @@ from hushcube.methods.spatial.lanes import (
     store,
     times,
 )
-from hushcube.methods.spatial.scales import DETAIL_NOISE, double, halve
+from hushcube.methods.subspace.scales import DETAIL_NOISE, double, halve
 
 # (noisy, estimate, how often both were halved) -> a better estimate.
 Refine = Callable[[Floats, Floats, int], Floats]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hushcube.cube import Array, Cube, Flags, Floats
-from hushcube.diagnosis.gaps import GapModel, fit_gap_model
-from hushcube.diagnosis.validity import Validity
-from hushcube.noise.impute import fill_from_neighbours
+from hushcube.scene.gaps import GapModel, fit_gap_model
+from hushcube.scene.impute import fill_from_neighbours
+from hushcube.scene.validity import Validity
 from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, grid
 

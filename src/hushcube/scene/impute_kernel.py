@@ -1,12 +1,12 @@
 """The Gaussian conditional mean of each pixel's missing bands."""
 
 import numpy as np
-from numba import njit
 
+from hushcube.compiled import kernel
 from hushcube.cube import Flags, Floats
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def condition(spectra: Floats, gaps: Flags, mean: Floats, precision: Floats) -> None:
     pixels, bands = spectra.shape
     holes, count = np.zeros(bands, np.int64), 0

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushcube.cube import Flags, Floats
-from hushcube.diagnosis.moments import Moments
-from hushcube.diagnosis.noise_level import noise_edge
-from hushcube.diagnosis.statistics import Statistics
+from hushcube.stats.moments import Moments
+from hushcube.stats.noise_level import noise_edge
+from hushcube.stats.statistics import Statistics
 from hushcube.tensor.pca import principal_axes
 from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, strips

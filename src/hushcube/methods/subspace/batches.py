@@ -3,7 +3,7 @@
 import numpy as np
 
 from hushcube.cube import Array
-from hushcube.methods.spatial.lanes import WIDTH
+from hushcube.methods.subspace.lanes import WIDTH
 
 # The leading components, which show where the edges are. They join every later batch.
 GUIDES = 3

@@ -10,9 +10,9 @@ import numpy as np
 
 from hushcube.compiled import kernel
 from hushcube.cube import Array, Floats
-from hushcube.methods.spatial.algebra import combine, gram, invert, leading_axes, turn, turn_back
-from hushcube.methods.spatial.batches import GUIDES, batches
-from hushcube.methods.spatial.lanes import (
+from hushcube.methods.subspace.algebra import combine, gram, invert, leading_axes, turn, turn_back
+from hushcube.methods.subspace.batches import GUIDES, batches
+from hushcube.methods.subspace.lanes import (
     SIDE,
     WIDTH,
     add_product,
@@ -25,7 +25,7 @@ from hushcube.methods.spatial.lanes import (
     store,
     times,
 )
-from hushcube.methods.spatial.matching import REACH, find_groups
+from hushcube.methods.subspace.matching import REACH, find_groups
 from hushcube.tiling.threads import in_threads
 
 _TAPER = np.outer([0.5, 1, 1, 0.5], [0.5, 1, 1, 0.5]).astype(np.float32).ravel()

@@ -4,7 +4,7 @@ import numpy as np
 
 from hushcube.compiled import kernel
 from hushcube.cube import Floats
-from hushcube.methods.spatial.lanes import (
+from hushcube.methods.subspace.lanes import (
     WIDTH,
     add_product,
     load,

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from hushcube.cube import Floats
-from hushcube.diagnosis.basis import Basis, find_basis
-from hushcube.diagnosis.statistics import Statistics
 from hushcube.methods.contract import Footprint, Plan
-from hushcube.methods.rescue import put_back_signal
-from hushcube.methods.spatial.batches import GUIDES
-from hushcube.methods.spatial.lanes import SIDE
-from hushcube.methods.spatial.pyramid import shrink_pyramid
+from hushcube.methods.subspace.basis import Basis, find_basis
+from hushcube.methods.subspace.batches import GUIDES
+from hushcube.methods.subspace.lanes import SIDE
+from hushcube.methods.subspace.pyramid import shrink_pyramid
+from hushcube.methods.subspace.weak_signal import put_back_signal
 from hushcube.methods.table import SUBSPACE
+from hushcube.stats.statistics import Statistics
 from hushcube.tiling.threads import single_threaded_blas
 
 # Eigen-images in, cleaner ones out: float32 (components, rows, cols) with noise of deviation 1.

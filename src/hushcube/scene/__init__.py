@@ -1,0 +1,1 @@
+"""Valid samples as float32 tiles, and the one sampler."""

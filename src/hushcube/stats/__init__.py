@@ -1,0 +1,1 @@
+"""Moments, factor models and robust limits. Nothing here knows of files or faults."""
