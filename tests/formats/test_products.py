@@ -23,11 +23,11 @@ pytestmark = [
 CENTRES = [400.0, 900.0, 1400.0, 2000.0]
 
 
-def plus_one(path, **options):
+def plus_one(path, dtype=None, **options):
     """Change every sample, and save under the default name."""
     cube = hc.read(path, **options)
     target = formats.default_output(cube)
-    hc.write(target, replace(cube, data=cube.data[:] + 1, history=("added one",)))
+    hc.write(target, replace(cube, data=cube.data[:] + 1, history=("added one",)), dtype=dtype)
     assert hc.read(target).history == ("added one",)
     return target
 
@@ -61,11 +61,18 @@ def granule(tmp_path, samples):
     return tmp_path / "EMIT_L2A_RFL.nc"
 
 
-def test_emit_comes_back_as_a_granule(granule, samples):
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u2"])
+def test_emit_comes_back_as_a_granule(granule, samples, dtype):
     cube = hc.read(granule)
     assert (cube.wavelengths.tolist(), cube.wavelength_units, cube.nodata) == (CENTRES, "nm", -9999)
     assert (cube.good_bands.tolist(), cube.georeference) == ([True, True, False, True], None)
-    with xarray.open_datatree(granule) as old, xarray.open_datatree(plus_one(granule)) as new:
+    with (
+        xarray.open_datatree(granule) as old,
+        xarray.open_datatree(plus_one(granule, dtype)) as new,
+    ):
+        assert new["reflectance"].encoding["dtype"] == dtype
+        assert new["reflectance"].encoding["_FillValue"] == (65535 if dtype == "u2" else -9999)
+        assert new["reflectance"].encoding["zlib"]
         np.testing.assert_array_equal(new["reflectance"], samples + 1)
         assert new["reflectance"].dims == ("downtrack", "crosstrack", "bands")
         assert all(new[group].identical(old[group]) for group in old.children)
@@ -79,8 +86,8 @@ def test_a_part_of_a_granule_is_a_plain_netcdf(granule, samples, caplog):
     assert "not the other arrays" in caplog.text
 
 
-@pytest.mark.parametrize("level", ["L1", "L2D"])
-def test_prisma(tmp_path, samples, level):
+@pytest.mark.parametrize(("level", "dtype"), [("L1", "u2"), ("L2D", "f4")])
+def test_prisma(tmp_path, samples, level, dtype):
     data = samples.astype("u2")
     data[0, 0] = 0
     empty = np.full((5, 7), 9, "u2")
@@ -125,7 +132,8 @@ def test_prisma(tmp_path, samples, level):
     )
     if level == "L2D":
         assert cube.georeference.transform == (30, 0, 500000, 0, -30, 4000015)
-    with h5py.File(plus_one(path)) as file:
+    with h5py.File(plus_one(path, dtype)) as file:
+        assert (len(file[fields]), file[f"{fields}/SWIR_Cube"].dtype) == (4, dtype)
         expected = np.stack([empty, data[..., 1] + 1, data[..., 0] + 1], 1)
         np.testing.assert_array_equal(file[f"{fields}/VNIR_Cube"], expected)
         np.testing.assert_array_equal(file[f"{fields}/SWIR_Cube"][:, 0], data[..., 3] + 1)
@@ -235,6 +243,39 @@ def test_xarray_opens_a_new_file_and_may_crop_it(scene, samples, name):
         [400.5, 1700.25],
         381012.5,
     )
+
+
+@pytest.mark.parametrize("kind", ["netcdf4", "zarr2", "zarr3"])
+def test_packed_counts_saved_as_floats_keep_the_other_arrays(tmp_path, samples, kind):
+    values = np.where(samples == 12, np.nan, samples / 4)
+    notes = {"units": "W", "valid_range": np.array([0, 999], "i2"), "µ": "é"}
+    dataset = xarray.Dataset(
+        {"rho": (("y", "x", "band"), values, notes), "height": (("y", "x"), samples[..., 0])},
+        {"x": np.arange(7)},
+        {"title": "a flight"},
+    )
+    encoding = {"rho": {"_FillValue": -1, "dtype": "i2", "scale_factor": 0.25}}
+    if kind == "netcdf4":
+        dataset.to_netcdf(path := tmp_path / "a.nc", encoding=encoding, unlimited_dims="y")
+    else:
+        dataset.to_zarr(path := tmp_path / "a.zarr", zarr_format=int(kind[-1]), encoding=encoding)
+    cube, target = hc.read(path), path.with_stem("b")
+    stored = np.where(cube.data[:] == -1, -1, cube.data[:] + np.float32(0.5))
+    hc.write(target, replace(cube, data=stored))
+    with xarray.open_dataset(target) as new:
+        assert new.rho.encoding["dtype"] == "f4"
+        xarray.testing.assert_identical(
+            new, dataset.assign(rho=dataset.rho.copy(data=values + 0.125))
+        )
+
+
+def test_every_name_of_a_dataset_leads_to_the_retyped_one(tmp_path, samples):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["detector/counts"] = samples
+        file["entry/data"] = file["detector/counts"]
+    with h5py.File(plus_one(tmp_path / "a.h5", "f4")) as file:
+        assert file["entry/data"] == file["detector/counts"]
+        np.testing.assert_array_equal(file["entry/data"], samples + np.float32(1), strict=True)
 
 
 def test_bare_arrays_find_their_band_axis_by_the_wavelengths(tmp_path, samples):

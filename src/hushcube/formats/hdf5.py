@@ -139,6 +139,53 @@ def copy_of_input(path: Path, cube: Cube) -> Iterator[Any]:
         _record_history(file, cube)
 
 
+def retyped(dataset: Any, cube: Cube) -> Any:
+    """The dataset itself if it has the cube's type; else an empty one that has, in its place."""
+    import h5py
+
+    if dataset.dtype.name == cube.data.dtype.name:
+        return dataset
+    file = dataset.file
+    changes = variables.restated(attributes_of(dataset), cube)
+    kept = {
+        key: (dataset.attrs[key], dataset.attrs.get_id(key).dtype)
+        for key in dataset.attrs
+        if key not in changes and key != "DIMENSION_LIST"
+    }
+    scales = [(axis, scale) for axis, dim in enumerate(dataset.dims) for scale in dim.values()]
+    for axis, scale in scales:
+        dataset.dims[axis].detach_scale(scale)
+    # NeXus files show one dataset under several names.
+    names: list[str] = []
+    file.visititems_links(
+        lambda name, link: (
+            names.append(name)
+            if isinstance(link, h5py.HardLink) and file[name] == dataset
+            else None
+        )
+    )
+    form = ("shape", "chunks", "compression", "compression_opts", "shuffle", "fletcher32")
+    options = {key: getattr(dataset, key) for key in form}
+    if dataset.maxshape != dataset.shape:
+        options["maxshape"] = dataset.maxshape
+    for name in names:
+        del file[name]
+    # Closing the old dataset frees its room in the file for the new one.
+    dataset.id.close()
+    fill = changes.get("_FillValue")
+    new = file.create_dataset(
+        names[0], dtype=cube.data.dtype, fillvalue=fill, track_order=True, **options
+    )
+    for name in names[1:]:
+        file[name] = new
+    for key, (value, dtype) in kept.items():
+        new.attrs.create(key, value, dtype=dtype)
+    set_attributes(new, {key: value for key, value in changes.items() if value is not None})
+    for axis, scale in scales:
+        new.dims[axis].attach_scale(scale)
+    return new
+
+
 def _record_history(file: Any, cube: Cube) -> None:
     if cube.history:
         set_attributes(file, {variables.HISTORY: "\n".join(cube.history)})
@@ -148,11 +195,11 @@ def save(path: Path, cube: Cube) -> None:
     source = cube.source
     if source and variables.fits_original(cube, FORMATS):
         with copy_of_input(path, cube) as file:
-            store(file[source.variable], cube.data, source.details["order"])
+            store(retyped(file[source.variable], cube), cube.data, source.details["order"])
         return
     if source and source.format in (*FORMATS, "PRISMA"):
         log.warning(
-            "the cube's size, type or metadata changed, so the output holds the cube "
+            "the cube's size or metadata changed, so the output holds the cube "
             "but not the other arrays of %s",
             source.path.name,
         )

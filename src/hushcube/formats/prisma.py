@@ -8,6 +8,7 @@ import numpy as np
 from hushcube.cube import Array, Cube, Georeference, Source
 from hushcube.errors import InputError
 from hushcube.formats import hdf5, variables
+from hushcube.formats.casting import to_stored
 from hushcube.formats.rasters import BIL, Flagged, Joined, non_zero
 from hushcube.formats.unpacking import block_boxes
 
@@ -107,14 +108,16 @@ def _georeference(root: dict[str, Any]) -> Georeference | None:
 
 def save(path: Path, cube: Cube) -> None:
     """A copy of the product with new samples. Its empty bands stay as they are."""
+    import h5py
+
     assert cube.source
-    with hdf5.copy_of_input(path, cube) as file:
+    with hdf5.copy_of_input(path, cube) as file, h5py.File(cube.source.path, "r") as original:
         first = 0
         for name, used in cube.source.details["cubes"].items():
-            dataset = file[name]
+            dataset = hdf5.retyped(file[name], cube)
             height = dataset.chunks[0] if dataset.chunks else 1
             for rows, _, _ in block_boxes(cube.shape, dataset.dtype, (height, *cube.shape[1:])):
-                block = dataset[rows]
+                block = to_stored(original[name][rows], dataset.dtype, None)
                 block[:, used] = cube.data[rows, :, first : first + len(used)].transpose(BIL)
                 dataset[rows] = block
             first += len(used)

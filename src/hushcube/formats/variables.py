@@ -11,6 +11,7 @@ import numpy as np
 from hushcube.cube import Array, Cube, Georeference, as_unicode
 from hushcube.errors import InputError, OptionError
 from hushcube.formats import georeferencing, portable
+from hushcube.formats.casting import can_hold
 from hushcube.formats.rasters import BIP, Order, interleave_of, inverse, permuted
 
 HISTORY = "hushcube_history"
@@ -21,6 +22,7 @@ _BAND_AXIS = re.compile(r".*(band|wave|spectr|channel).*|wvl|wl|lambda")
 _COLUMN_AXIS = re.compile(r"x|lon(gitude)?|easting|col(umn)?s?|samples?|crosstrack")
 _ROW_AXIS = re.compile(r"y|lat(itude)?|northing|rows?|lines?|downtrack")
 _FILLS = ("_FillValue", "missing_value", "nodata", "Data_Ignore_Value")
+_LIMITS = ("valid_range", "valid_min", "valid_max", "actual_range")
 # How the container works, or what a field of the cube already says.
 _NOT_ATTRIBUTES = re.compile(
     r"_.*|hushcube.*|DIMENSION_(LIST|LABELS)|scale_factor|add_offset|grid_mapping|coordinates|"
@@ -268,7 +270,7 @@ def companions(cube: Cube) -> tuple[dict[str, Any], list[Variable]]:
 
 
 def fits_original(cube: Cube, formats: tuple[str, ...]) -> bool:
-    """Whether only the samples changed, so that a copy of the input can take them."""
+    """Whether only the samples or their type changed, so a copy of the input can take them."""
     source = cube.source
     if not source or source.format not in formats or source.cropped or not source.path.exists():
         return False
@@ -282,7 +284,23 @@ def with_fingerprint(cube: Cube) -> Cube:
 
 
 def _fingerprint(cube: Cube) -> str:
-    return portable.to_json(replace(cube, history=(), nodata=None))
+    untyped = np.broadcast_to(False, cube.shape)
+    return portable.to_json(replace(cube, data=untyped, history=(), nodata=None))
+
+
+def restated(attributes: Mapping[str, Any], cube: Cube) -> dict[str, Any]:
+    """The attributes that must change when an array takes the cube's type. None removes one."""
+    dtype = cube.data.dtype
+
+    def cast(values: Any) -> Array | None:
+        return np.array(values, dtype) if all(can_hold(dtype, one) for one in values) else None
+
+    changes = {key: cast(_floats(attributes[key])) for key in _LIMITS if key in attributes}
+    fills = [key for key in _FILLS if attributes.get(key) is not None] or ["_FillValue"]
+    changes |= {key: cast(_floats(attributes[key])) for key in fills[1:]}
+    changes[fills[0]] = None if cube.nodata is None else cast([cube.nodata])
+    record = portable.to_json(cube) if portable.NAME in attributes else None
+    return changes | {portable.NAME: record}
 
 
 def name_for(cube: Cube) -> str:

@@ -106,7 +106,7 @@ def save(path: Path, cube: Cube) -> None:
             copy.mkdir()
             for name in names:
                 shutil.copyfile(Path(folder, name), copy / name)
-        array, order = _open(path / (source.variable or ""), "r+"), source.details["order"]
+        array, order = _retyped(path / (source.variable or ""), cube), source.details["order"]
     else:
         array, order = _create(path, cube), BIP
     block = permuted(array.shards or array.chunks, inverse(order))
@@ -119,6 +119,44 @@ def save(path: Path, cube: Cube) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")
             zarr.consolidate_metadata(path)
+
+
+def _retyped(path: Path, cube: Cube) -> Any:
+    """The array itself if it has the cube's type; else an empty one that has, in its place."""
+    import zarr
+
+    old, dtype = _open(path, "r+"), cube.data.dtype
+    if old.dtype.name == dtype.name:
+        return old
+    attributes = dict(old.attrs)
+    for key, value in variables.restated(_variable(path, "", old).attributes, cube).items():
+        if value is None:
+            attributes.pop(key, None)
+        else:
+            attributes[key] = np.squeeze(value).tolist()
+    fill, version = attributes.pop("_FillValue", None), old.metadata.zarr_format
+    if fill is not None and "_ARRAY_DIMENSIONS" not in attributes:
+        attributes["_FillValue"] = _fill_attribute(fill, dtype)
+    return zarr.create_array(
+        path,
+        shape=old.shape,
+        dtype=dtype,
+        chunks=old.chunks,
+        shards=old.shards,
+        compressors=old.compressors or None,
+        fill_value=fill,
+        attributes=attributes,
+        chunk_key_encoding=old.metadata.chunk_key_encoding
+        if version == 3
+        else {"name": "v2", "separator": old.metadata.dimension_separator},
+        dimension_names=old.metadata.dimension_names if version == 3 else None,
+        zarr_format=version,
+        overwrite=True,
+    )
+
+
+def _fill_attribute(fill: float, dtype: np.dtype[Any]) -> float | str:
+    return base64.b64encode(struct.pack("<d", fill)).decode() if dtype.kind == "f" else fill
 
 
 def _create(path: Path, cube: Cube) -> Any:
@@ -137,8 +175,7 @@ def _create(path: Path, cube: Cube) -> Any:
     dtype, fill = cube.data.dtype, 0
     if cube.nodata is not None and can_hold(dtype, cube.nodata):
         fill = dtype.type(cube.nodata).item()
-        as_text = base64.b64encode(struct.pack("<d", fill)).decode()
-        own["_FillValue"] = as_text if dtype.kind == "f" else fill
+        own["_FillValue"] = _fill_attribute(fill, dtype)
     rows, cols, bands = cube.shape
     side = max(int((_CHUNK_BYTES / (bands * dtype.itemsize)) ** 0.5), 1)
     return group.create_array(
