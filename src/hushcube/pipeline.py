@@ -17,8 +17,9 @@ from hushcube.estimation import Survey, survey_scene
 from hushcube.formats.casting import parse_dtype
 from hushcube.job import Job
 from hushcube.methods.contract import Footprint
-from hushcube.methods.options import check_options, spell
+from hushcube.methods.options import check_options
 from hushcube.methods.table import find_method
+from hushcube.options import spell
 from hushcube.reuse import reuse_survey
 from hushcube.scene.tiles import Scene
 from hushcube.scene.validity import Validity, find_validity

@@ -160,7 +160,8 @@ def test_flips_reach_every_symmetry_and_keep_pairs_aligned(cols, symmetries):
 
 def test_notation():
     text = " PatchMask: p=0.5, patches=2x4, per-band=True, base=clean"
-    assert parse_augmentation(text) == PatchMask(0.5, (2, 4), base="clean", per_band=True)
+    assert parse_augmentation(text) == (PatchMask(0.5, (2, 4), base="clean", per_band=True), False)
+    assert parse_augmentation("patchmask:p=1/4:add=true") == (PatchMask(0.25), True)
     assert parse_augmentation("None") is None
 
 
@@ -169,10 +170,10 @@ def test_notation():
     [
         ("patchmusk", "choose one of none, patchmask"),
         ("patchmask:p=30", "between 0 and 1"),
-        ("patchmask:ratio=nan", "between 0 and 1"),
-        ("patchmask:patches=many", "write it like patches=16"),
+        ("patchmask:ratio=nan", "give a number"),
+        ("patchmask:patches=many", "give a whole number or 2 whole"),
         ("patchmask:patches=0x4", "whole number"),
-        ("cutout:ratio=1", "takes p, size"),
+        ("cutout:ratio=1", "choose from p, size"),
         ("mixup:alpha=0", "above 0"),
     ],
 )

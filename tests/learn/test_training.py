@@ -12,7 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import hushcube as hc
 from hushcube.errors import InputError, OptionError, OutputError
 from hushcube.learn import load_checkpoint, make_settings, run_folder, train, training
+from hushcube.learn.checkpoint import save_checkpoint
 from hushcube.learn.optimizers import Optimizers, orthogonalised
+from hushcube.noise import notation
 
 OWN = """
 import torch
@@ -93,11 +95,14 @@ def test_a_run_learns_and_leaves_its_curves_and_log(cubes, tmp_path):
     assert str(tmp_path).encode() not in (tmp_path / "run/best.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize("recipe", ["adam", "muon", "own"])
+@pytest.mark.parametrize("recipe", ["adam", "muon", "own", "fixed"])
 def test_a_killed_run_resumes_to_the_same_weights(cubes, tmp_path, own, recipe):
     muon = {"optimizer": "muon", "freeze_norm": 0.5, "precision": "mixed"}
-    options = {"adam": {"network": "dncnn"}, "muon": muon, "own": own}[recipe]
-    settings = quick(cubes, steps=6, validations=3, augment="patchmask:p=0.9", **options)
+    fixed = {"fixed_crops": 3, "augment": "patchmask:add=true", **own}
+    options = {"adam": {"network": "dncnn"}, "muon": muon, "own": own, "fixed": fixed}[recipe]
+    settings = quick(
+        cubes, **{"steps": 6, "validations": 3, "augment": "patchmask:p=0.9"} | options
+    )
     unbroken = train(settings, tmp_path / "unbroken")
     for step in (1, 3, 5):
         with pytest.raises(KilledError):
@@ -115,6 +120,50 @@ def test_arms_see_the_same_crops_and_noise(cubes, tmp_path, own):
     assert any(batch.mask.any() for batch in seen[8:])
     for plain, masked in zip(seen[:8], seen[8:], strict=True):
         assert torch.equal(masked.input, torch.where(masked.mask, plain.target, plain.input))
+
+
+@pytest.mark.parametrize(
+    ("augment", "size", "masked"),
+    [("none", 10, 0), ("copy:p=0.4,add=true", 14, 0), ("patchmask:p=0.4,add=true", 14, 4)],
+)
+def test_an_epoch_shows_each_crop_once_and_the_added_ones_again(
+    cubes, tmp_path, own, augment, size, masked
+):
+    options = {"steps": None, "fixed_crops": 10, "epochs": 3, "flips": False, "augment": augment}
+    assert train(quick(cubes, **options, **own), tmp_path / "run").step == 3 * size // 2
+    seen = sys.modules["own_net"].Net.seen
+    inputs, targets = (torch.cat([batch[part] for batch in seen]) for part in (0, 1))
+    crops, numbers = targets.unique(dim=0, return_inverse=True)
+    assert len(crops) == 10
+    changed = (inputs == targets).flatten(1).any(1).view(3, size)
+    for epoch, flags in zip(numbers.view(3, size), changed, strict=True):
+        assert sorted(epoch.bincount().tolist()) == [1] * (20 - size) + [2] * (size - 10)
+        assert flags.sum() == masked
+        assert len(epoch[~flags].unique()) == 10
+    assert not torch.equal(numbers[:size], numbers[size : 2 * size])
+    assert len(inputs.unique(dim=0)) == len(inputs)
+
+
+def test_a_run_of_version_1_resumes_with_the_unclipped_noise_that_it_began_with(
+    cubes, tmp_path, own, monkeypatch
+):
+    train(quick(cubes, noise="mixed", validations=4, **own), tmp_path / "unbroken")
+    settings = quick(cubes, noise="case5", validations=4, **own)
+    with monkeypatch.context() as old:
+        old.setitem(notation.PRESETS, "case5", "mixed")
+        with pytest.raises(KilledError):
+            train(settings, tmp_path / "old", progress=kill_at(2))
+    stored = load_checkpoint(tmp_path / "old/last.safetensors", settings.network)
+    del stored.notes["record"]["version"]
+    del stored.notes["settings"]["fixed_crops"], stored.notes["settings"]["epochs"]
+    save_checkpoint(tmp_path / "old/last.safetensors", stored)
+    train(settings, tmp_path / "old")
+    train(settings, tmp_path / "new")
+    unbroken, old, new = (
+        weights(tmp_path / n, settings.network) for n in ("unbroken", "old", "new")
+    )
+    torch.testing.assert_close(old, unbroken, rtol=0, atol=0)
+    assert not torch.equal(new["inner.1.weight"], unbroken["inner.1.weight"])
 
 
 def test_an_own_network_denoises_once_its_factory_is_named(cubes, tmp_path, own):
@@ -184,9 +233,14 @@ def test_mixed_band_counts(cubes, tmp_path):
     [
         ({"steps": 0}, "steps must be at least 1"),
         ({"steps": 1.5}, "whole number"),
-        ({"rate": float("nan")}, "above 0"),
+        ({"rate": float("nan")}, "give a number"),
+        ({"rate": 0}, "above 0"),
+        ({"steps": True}, "whole number"),
         ({"optimizer": "sgd"}, "adam, muon"),
-        ({"epochs": 3}, "unknown training option 'epochs'"),
+        ({"passes": 3}, "no option 'passes'"),
+        ({"epochs": 3}, "need a fixed set"),
+        ({"augment": "patchmask:add=true"}, "need a fixed set"),
+        ({"epochs": 3, "steps": 3, "fixed_crops": 3}, "exclude each other"),
         ({"noise": "blind", "noisy": "pairs"}, "exclude each other"),
         ({"noise": "gaussian:50"}, "50/255"),
     ],
@@ -203,8 +257,8 @@ from hushcube.learn import training
 
 step = training._Trainer._step
 
-def recorded(self, batch):
-    loss = step(self, batch)
+def recorded(self, batch, added):
+    loss = step(self, batch, added)
     seen = {"input": batch.input, "weights": self.network.state_dict()}
     torch.save(seen, f"rank{os.environ['RANK']}.pt")
     return loss

@@ -3,8 +3,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hushcube.errors import OptionError
-from hushcube.methods.options import check_options, options_of, split_settings
+from hushcube.methods.options import check_options, options_of
 from hushcube.methods.table import METHODS, find_method
+from hushcube.options import split_settings
 
 PCA_CP = find_method("pca-cp")
 

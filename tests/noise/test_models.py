@@ -108,3 +108,21 @@ def test_strips_get_exactly_the_noise_of_the_whole(shape, height, seed):
 def test_an_image_is_refused():
     with pytest.raises(InputError, match="rows, cols, bands"):
         noise_of("gaussian:0.1", GREY[0])
+
+
+@pytest.mark.parametrize(("case", "unclipped"), [("case4", "case1+impulses"), ("case5", "mixed")])
+def test_the_named_cases_clip_the_bands_with_impulses_and_no_others(case, unclipped):
+    clipped, plain = (
+        parse_noise(text).apply(GREY, np.random.default_rng(0)).data for text in (case, unclipped)
+    )
+    impulsive = (plain == 1).mean((0, 1)) > 0.02
+    assert impulsive.sum() == 10
+    assert plain[..., impulsive].min() < 0
+    assert np.array_equal(clipped, np.where(impulsive, plain.clip(0, 1), plain))
+
+
+def test_clipping_comes_last_wherever_it_is_written():
+    plain = noise_of("gaussian:0.3+stripes")
+    assert noise_of("gaussian:0.3+stripes+clip") == pytest.approx(plain.clip(-0.5, 0.5), abs=1e-6)
+    narrow = noise_of("clip:0.6:low=0.2+gaussian:0.3+stripes")
+    assert narrow == pytest.approx(plain.clip(-0.3, 0.1), abs=1e-6)

@@ -37,12 +37,15 @@ def test_spellings_of_one_model(typed, plain):
         ("gaussian:0,02", "as in 0.02"),
         ("gaussian:nan", "between 0 and 2"),
         ("gaussian:-0.1", "between 0 and 2"),
-        ("gaussian:1/0", "must be a number"),
+        ("gaussian:1/0", "give a number"),
         ("gaussian:0.2..0.1", "backwards"),
         ("gaussian:0.1:0.2", "twice"),
         ("gaussian:0.1:width=2", "sigma, spatial, spectral"),
         ("poisson:0.01", "photons"),
         ("stripes:along=x", "columns or rows"),
+        ("clip:0.2:low=0.5", "low below high"),
+        ("clip:255", "50/255"),
+        ("impulses:clip=maybe", "true or false"),
         ("case1:0.1", "takes no value"),
         ("stripes+" * 99 + "stripes", "at most"),
     ],
@@ -54,7 +57,7 @@ def test_mistakes_are_named(text, words):
 
 _numbers = st.sampled_from(["0", "-0", "1", "0.1", "1e-45", "1e-320", "2", "1e9", "inf", "1/3", ""])
 _levels = st.builds(str.join, st.sampled_from([",", "..", "/"]), st.lists(_numbers, max_size=2))
-_keys = ["", "", "spatial=", "spectral=", "gain=", "lines=", "bands=", "along=", "values="]
+_keys = ["", "", "spatial=", "spectral=", "gain=", "lines=", "bands=", "along=", "values=", "low="]
 _settings = st.builds(":{}{}".format, st.sampled_from(_keys), _levels | st.just("rows"))
 _terms = st.builds(
     "{}{}".format, st.sampled_from([*KINDS, *PRESETS]), st.lists(_settings, max_size=2).map("".join)

@@ -92,7 +92,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         ("[0, 1]", '["a"]', "whole number"),
         ('cubes = "cubes"', "", "no cubes"),
         ("steps", "minutes", "not minutes"),
-        ("width", "widht", "unknown training option 'widht'"),
+        ("width", "widht", "no option 'widht'"),
         ("p=0", "q=0", "no option 'q'"),
         ("[grid]", "[grid]\nrate = 0.1", "rate must be a list"),
         ("[grid]", f"[grid]\nsteps = {list(range(1, 999))}", "more than 2000 runs"),

@@ -71,8 +71,9 @@ def denoise(
 ) -> None:
     """Remove the noise from a cube, keeping its format, type and metadata."""
     from hushcube.formats import read
-    from hushcube.methods.options import check_options, split_settings
+    from hushcube.methods.options import check_options
     from hushcube.methods.table import find_method
+    from hushcube.options import split_settings
 
     options: dict[str, Any] = split_settings(settings or [])
     options |= {k: str(v) for k, v in {"weights": weights, "device": device}.items() if v}

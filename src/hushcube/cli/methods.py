@@ -8,8 +8,9 @@ import typer
 
 def methods() -> None:
     """List the methods, each with its options."""
-    from hushcube.methods.options import options_of, spell
+    from hushcube.methods.options import options_of
     from hushcube.methods.table import METHODS
+    from hushcube.options import spell
 
     for method in METHODS:
         typer.echo(_entry(method.name, method.summary, 0, 10))

@@ -44,6 +44,9 @@ def train(
     ] = None,
     crop: Annotated[int | None, _option("Side of a crop in pixels.", "64", _DATA)] = None,
     crop_bands: Annotated[int | None, _option("Adjacent bands in a crop.", "all", _DATA)] = None,
+    fixed_crops: Annotated[
+        int | None, _option("Train on a fixed set of this many crops.", "ever new ones", _DATA)
+    ] = None,
     batch: Annotated[int | None, _option("Crops in a step, on all devices.", "16", _DATA)] = None,
     flips: Annotated[bool | None, _option("Flip and rotate the crops.", "flips", _DATA)] = None,
     augment: Annotated[
@@ -51,6 +54,9 @@ def train(
         _option("patchmask, cutblur, cutout or mixup; options as patchmask:p=0.5.", "none", _DATA),
     ] = None,
     steps: Annotated[int | None, _option("Budget in steps.", "10000", _BUDGET)] = None,
+    epochs: Annotated[
+        int | None, _option("Budget in passes over the fixed set.", panel=_BUDGET)
+    ] = None,
     minutes: Annotated[float | None, _option("Budget in minutes.", panel=_BUDGET)] = None,
     optimizer: Annotated[str | None, _option("adam or muon.", "adam", _BUDGET)] = None,
     rate: Annotated[

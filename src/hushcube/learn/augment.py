@@ -7,7 +7,7 @@ The masks themselves are built and applied on the batch's device.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from torch import Tensor
 from hushcube.cube import Array, Flags
 from hushcube.errors import InputError, OptionError
 from hushcube.learn.batch import Batch
+from hushcube.options import Option, options_in, read_options, split_name
 
 Side = Literal["either", "noisy", "clean"]
 
@@ -42,6 +43,7 @@ class Augmentation(ABC):
         sigma: Tensor | None = None,
         *,
         rng: np.random.Generator | None = None,
+        chosen: Flags | None = None,
     ) -> Batch:
         """Augment (n, bands, rows, cols) batches, leaving them untouched.
 
@@ -51,6 +53,7 @@ class Augmentation(ABC):
             sigma: Deviation of the noise, if the loss needs it. The result has that of the
                 new input, which is zero where the noise is gone.
             rng: Replaces the augmentation's own generator for this call.
+            chosen: Flags for the samples to change, in place of the draw with ``p``.
         """
         if noisy.ndim != 4 or noisy.shape != clean.shape:
             raise InputError(
@@ -58,7 +61,8 @@ class Augmentation(ABC):
                 f"not {tuple(noisy.shape)} and {tuple(clean.shape)}"
             )
         rng = rng or self._rng or np.random.default_rng(int(torch.randint(2**62, ())))
-        chosen = rng.random(len(noisy)) < self.p
+        if chosen is None:
+            chosen = rng.random(len(noisy)) < self.p
         if sigma is not None:
             sigma = sigma.expand(len(noisy), -1, -1, -1) if sigma.ndim == 4 else sigma
         return self._apply(Batch(noisy, clean, None, sigma), chosen, rng)
@@ -68,8 +72,8 @@ class Augmentation(ABC):
             value = getattr(self, option)
             raise OptionError(f"{type(self).__name__}: {option} must be {wanted}, not {value!r}")
 
-    @abstractmethod
-    def _check(self) -> None: ...
+    def _check(self) -> None:  # noqa: B027
+        """Refuse bad values of the options besides ``p``."""
 
     @abstractmethod
     def _apply(self, batch: Batch, chosen: Flags, rng: np.random.Generator) -> Batch: ...
@@ -247,9 +251,6 @@ class FlipRotate(Augmentation):
 
     p: float = 1.0
 
-    def _check(self) -> None:
-        """There is no option besides ``p``."""
-
     def _apply(self, batch: Batch, chosen: Flags, rng: np.random.Generator) -> Batch:
         noisy, clean, _, sigma = batch
         coins = (rng.random((3, len(noisy))) < 0.5) & chosen
@@ -265,6 +266,14 @@ class FlipRotate(Augmentation):
             sigma = turned(sigma)
         mask = torch.zeros_like(noisy[:, :1], dtype=torch.bool)
         return Batch(turned(noisy), turned(clean), mask, sigma)
+
+
+@dataclass
+class Copy(Augmentation):
+    """Change nothing. Added to a fixed set, it shows what the extra steps alone are worth."""
+
+    def _apply(self, batch: Batch, chosen: Flags, rng: np.random.Generator) -> Batch:
+        return batch
 
 
 def _per_sample(values: Array, like: Tensor) -> Tensor:
@@ -289,37 +298,28 @@ AUGMENTATIONS: dict[str, type[Augmentation]] = {
     "cutblur": CutBlur,
     "cutout": Cutout,
     "mixup": Mixup,
+    "copy": Copy,
 }
 
 
-def parse_augmentation(text: str) -> Augmentation | None:
-    """Read ``none``, ``patchmask`` or ``patchmask:p=0.5,patches=4x8,per_band=true``."""
-    name, _, listed = (part.strip() for part in text.lower().partition(":"))
-    if name == "none" and not listed:
+class Policy(NamedTuple):
+    augmentation: Augmentation
+    # Whether its samples join a fixed set, as a share ``p`` of it, rather than replace others.
+    adds: bool
+
+
+def parse_augmentation(text: str) -> Policy | None:
+    """Read ``none``, ``patchmask`` or ``patchmask:p=0.5,patches=4x8,add=true``."""
+    name, settings = split_name(text.lower().rstrip(":, "), ":,")
+    if name == "none" and not settings:
         return None
     if name not in AUGMENTATIONS:
-        known = ", ".join(["none", *AUGMENTATIONS])
-        raise OptionError(f"unknown augmentation {text!r}: choose one of {known}")
-    kind = AUGMENTATIONS[name]
-    defaults = {key: f.default for key, f in kind.__dataclass_fields__.items() if key != "seed"}
-    options = {}
-    for pair in filter(str.strip, listed.split(",")):
-        key, _, value = (part.strip() for part in pair.partition("="))
-        key = key.replace("-", "_")
-        if key not in defaults:
-            raise OptionError(f"{name} has no option {key!r}: it takes {', '.join(defaults)}")
-        try:
-            options[key] = _like(defaults[key], value)
-        except (ValueError, KeyError):
-            raise OptionError(
-                f"{name}: cannot read {key}={value!r}: write it like {key}={defaults[key]}"
-            ) from None
-    return kind(**options)  # type: ignore[arg-type]
-
-
-def _like(default: object, text: str) -> object:
-    if isinstance(default, bool):
-        return {"true": True, "false": False}[text]
-    if isinstance(default, int):
-        return tuple(map(int, text.split("x"))) if "x" in text else int(text)
-    return float(text) if isinstance(default, float) else text
+        choices = ", ".join(["none", *AUGMENTATIONS])
+        raise OptionError(
+            f"unknown augmentation {text!r}: choose one of {choices}, with options like :p=0.5"
+        )
+    known = options_in(AUGMENTATIONS[name]) | {"add": Option("add", bool, False)}
+    del known["seed"]
+    options = read_options(name, known, settings)
+    adds = options.pop("add", False)
+    return Policy(AUGMENTATIONS[name](**options), adds)

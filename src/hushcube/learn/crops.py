@@ -1,6 +1,7 @@
 """The usual training data: crops cut straight from the cubes, with fresh or stored noise."""
 
 import logging
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _CALIBRATION_CROPS = 48
 _SSIM_WINDOW = 11
+# Keeps this stream apart from those that the trainer draws for each step.
+_PLACES = 101
 # The median size of a standard normal number.
 _GAUSSIAN_MEDIAN = 0.6745
 
@@ -60,11 +63,12 @@ class Crops(Source):
             )
 
     def batch(self, rng: Generator, size: int) -> Batch:
-        noisy, clean = zip(*(self._crop(rng) for _ in range(size)), strict=True)
-        sigma = None
-        if noisy[0].sigma is not None:
-            sigma = torch.from_numpy(np.stack([crop.sigma for crop in noisy]))[..., None, None]
-        return Batch(_stacked([crop.data for crop in noisy]), _stacked(list(clean)), None, sigma)
+        return _batched(self._crop(rng) for _ in range(size))
+
+    def fixed_batch(self, rng: Generator, numbers: Iterable[int]) -> Batch:
+        """Crops of the fixed set, which the seed and their numbers place, with fresh noise."""
+        places = (np.random.default_rng([self.settings.seed, n, 0, _PLACES]) for n in numbers)
+        return _batched(self._pair(*self._place(place), rng) for place in places)
 
     def validate(self, predict: Predictor) -> dict[str, float]:
         scores = []
@@ -84,13 +88,15 @@ class Crops(Source):
         return {key: float(np.mean([score[key] for score in scores])) for key in shared}
 
     def _crop(self, rng: Generator) -> tuple[Noisy, Floats]:
+        return self._pair(*self._place(rng), rng)
+
+    def _place(self, rng: Generator) -> tuple[Scene, Window, slice]:
         scene = self.scenes[rng.integers(len(self.scenes))]
         count = self.settings.crop_bands or self.bands
         # Windows are pushed in from beyond the ends, or the end bands would rarely be seen.
         spare = scene.shape[2] - count
         first = int(np.clip(rng.integers(-count // 2, spare + count // 2 + 1), 0, spare))
-        window = scene.draw(rng, self.settings.crop)
-        return self._pair(scene, window, slice(first, first + count), rng)
+        return scene, scene.draw(rng, self.settings.crop), slice(first, first + count)
 
     def _pair(
         self, scene: Scene, window: Window, bands: slice, rng: Generator
@@ -113,6 +119,14 @@ class Crops(Source):
         floors, ceilings = zip(*(scene.extent for scene in self.scenes), strict=True)
         white = bool(np.mean(tails) < 0.5)
         return Calibration(float(low), float(high), min(floors), max(ceilings), white)
+
+
+def _batched(pairs: Iterable[tuple[Noisy, Floats]]) -> Batch:
+    noisy, clean = zip(*pairs, strict=True)
+    sigma = None
+    if noisy[0].sigma is not None:
+        sigma = torch.from_numpy(np.stack([crop.sigma for crop in noisy]))[..., None, None]
+    return Batch(_stacked([crop.data for crop in noisy]), _stacked(list(clean)), None, sigma)
 
 
 def _stacked(crops: list[Floats]) -> Tensor:

@@ -12,6 +12,8 @@ from hushcube.formats.atomic import atomic_path
 from hushcube.learn.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from hushcube.learn.settings import Settings
 
+RUN_VERSION = 2
+
 
 @dataclass
 class Record:
@@ -25,6 +27,8 @@ class Record:
     history: list[dict[str, float]] = field(default_factory=list)
     first_loss: float = 0.0
     loss_sum: float = 0.0
+    # Runs of version 1 did not record it.
+    version: int = 1
 
     @property
     def finished(self) -> bool:
@@ -33,6 +37,13 @@ class Record:
     @property
     def best(self) -> dict[str, float]:
         return max(self.history, key=lambda row: row["psnr"])
+
+    def meant(self, settings: Settings) -> Settings:
+        """The settings as this run read them: in version 1, cases 4 and 5 were not clipped."""
+        if self.version > 1:
+            return settings
+        noise = settings.noise.lower().replace("case4", "case1+impulses").replace("case5", "mixed")
+        return replace(settings, noise=noise)
 
 
 class RunFolder:
@@ -58,6 +69,8 @@ class RunFolder:
             before, record = checkpoint.notes["settings"], Record(**checkpoint.notes["record"])
         except (KeyError, TypeError):
             raise InputError(f"{self.last} does not hold the state of a run") from None
+        if record.version > RUN_VERSION:
+            raise InputError(f"{self.path} has run format {record.version}: upgrade hushcube")
         if not record.step:
             # Nothing was learnt yet, so the options are free to change.
             return None

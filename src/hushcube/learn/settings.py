@@ -2,13 +2,14 @@
 
 import math
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 from hushcube.errors import OptionError
 from hushcube.learn.augment import parse_augmentation
 from hushcube.learn.networks import MAX_WIDTH, network_class
+from hushcube.options import options_in, read_options
 
 DEFAULT_STEPS = 10_000
 DEFAULT_RATES = {"adam": 1e-4, "muon": 2e-3}
@@ -30,11 +31,13 @@ class Settings:
     variable: str | None = None
     crop: int = 64
     crop_bands: int | None = None
+    fixed_crops: int | None = None
     batch: int = 16
     flips: bool = True
     augment: str = "none"
 
     steps: int | None = None
+    epochs: int | None = None
     minutes: float | None = None
     optimizer: str = "adam"
     rate: float = DEFAULT_RATES["adam"]
@@ -52,6 +55,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "width": (4, MAX_WIDTH),
     "crop": (8, 4096),
     "crop_bands": (1, math.inf),
+    "fixed_crops": (1, 10_000_000),
+    "epochs": (1, math.inf),
     "batch": (1, 65536),
     "steps": (1, math.inf),
     "freeze_norm": (0, 1),
@@ -72,19 +77,16 @@ def make_settings(cubes: Any, **options: Any) -> Settings:
         cubes: A folder or file of clean cubes, or several.
         **options: Fields of ``Settings``.
     """
-    given = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in options.items()
-        if value is not None
-    }
-    _check_types(given)
+    known = options_in(Settings)
+    del known["cubes"]
+    given = read_options("train", known, {key: v for key, v in options.items() if v is not None})
     for name in ("network", *_CHOICES):
         if name in given and ":" not in given[name]:
             given[name] = given[name].strip().lower()
     given = {**network_class(given.get("network", Settings.network)).defaults, **given}
     _check_values(given)
     given.setdefault("rate", DEFAULT_RATES[given.get("optimizer", Settings.optimizer)])
-    if "minutes" not in given:
+    if not given.keys() & {"minutes", "epochs"}:
         given.setdefault("steps", DEFAULT_STEPS)
     for name in _PATHS:
         if name in given and (name, given[name]) != ("init", "shipped"):
@@ -99,20 +101,6 @@ def _absolute(path: object) -> str:
     return str(Path(str(path)).expanduser().resolve())
 
 
-def _check_types(given: dict[str, Any]) -> None:
-    hints = get_type_hints(Settings)
-    words = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
-    for name, value in given.items():
-        if name not in hints:
-            known = ", ".join(field.name for field in fields(Settings))
-            raise OptionError(f"unknown training option {name!r}: choose from {known}")
-        kind = (get_args(hints[name]) or [hints[name]])[0]
-        accepted = (int, float) if kind is float else kind
-        if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
-            raise OptionError(f"{name} must be {words[kind]}, not {value!r}")
-        given[name] = kind(value)
-
-
 def _check_values(given: dict[str, Any]) -> None:
     from hushcube.noise import parse_noise
 
@@ -125,8 +113,10 @@ def _check_values(given: dict[str, Any]) -> None:
             raise OptionError(f"{name} must be a number above 0, not {value}")
         if name in _CHOICES and value not in _CHOICES[name]:
             raise OptionError(f"unknown {name} {value!r}: choose from {', '.join(_CHOICES[name])}")
-    for one, other in (("noise", "noisy"), ("validation", "holdout")):
+    for one, other in (("noise", "noisy"), ("validation", "holdout"), ("steps", "epochs")):
         if one in given and other in given:
             raise OptionError(f"{one} and {other} exclude each other: give one of them")
-    parse_augmentation(given.get("augment", Settings.augment))
+    policy = parse_augmentation(given.get("augment", Settings.augment))
+    if "fixed_crops" not in given and ("epochs" in given or (policy and policy.adds)):
+        raise OptionError("epochs and add=true need a fixed set: give its size as fixed_crops")
     parse_noise(given.get("noise", Settings.noise))

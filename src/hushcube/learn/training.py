@@ -21,18 +21,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hushcube.cube import Flags
 from hushcube.errors import HushcubeError, MissingExtraError, OptionError
 from hushcube.learn.augment import FlipRotate, parse_augmentation
 from hushcube.learn.batch import Batch
 from hushcube.learn.checkpoint import Checkpoint, fill_network, load_checkpoint
 from hushcube.learn.crops import Crops
 from hushcube.learn.devices import Team, find_device, half_type, join_team, place
+from hushcube.learn.epochs import Epochs
 from hushcube.learn.inference import predict
 from hushcube.learn.memory import naming_exhaustion, require_room
 from hushcube.learn.networks import build_network, network_class
 from hushcube.learn.networks.base import Network
 from hushcube.learn.optimizers import Optimizers
-from hushcube.learn.run_folder import Record, RunFolder
+from hushcube.learn.run_folder import RUN_VERSION, Record, RunFolder
 from hushcube.learn.settings import Settings
 from hushcube.learn.source import Source
 
@@ -101,13 +103,22 @@ class _Trainer:
     ) -> None:
         if settings.batch % team.size:
             raise OptionError(f"batch={settings.batch} does not divide among {team.size} processes")
+        self.record = saved[1] if saved else Record(version=RUN_VERSION)
+        settings = self.record.meant(settings)
         self.settings, self.run, self.team = settings, run, team
         self.source = network_class(settings.network).source(settings) or Crops(settings)
-        self.model, self.record = saved or (_start(settings, self.source), Record())
+        self.model = saved[0] if saved else _start(settings, self.source)
         self.network = place(self.model.network, team.device)
         if isinstance(self.source, Crops) and not self.network.any_bands:
             self.source.require_one_band_count()
-        self.augmentation = parse_augmentation(settings.augment)
+        self.policy = parse_augmentation(settings.augment)
+        self.epochs, self.steps = None, settings.steps
+        if settings.fixed_crops is not None:
+            if not isinstance(self.source, Crops):
+                raise OptionError(f"{settings.network} makes its own data: leave fixed_crops out")
+            added = self.policy.augmentation.p if self.policy and self.policy.adds else 0.0
+            self.epochs = Epochs(settings.fixed_crops, added, settings.batch, settings.seed)
+            self.steps = self.epochs.steps(settings.epochs) if settings.epochs else settings.steps
         self.half = half_type(settings.precision, team.device)
         self.optimizers = Optimizers(self.network, settings.optimizer, settings.rate, self.half)
         self.optimizers.restore(self.model.state)
@@ -133,7 +144,7 @@ class _Trainer:
             while not record.finished:
                 start = monotonic()
                 rate = self.optimizers.anneal(record.progress)
-                loss = self._step(next(batches))
+                loss = self._step(*next(batches))
                 # Only the leader's clock counts: the others also wait while it validates.
                 self._count(*team.total(loss / team.size, (monotonic() - start) * team.leads))
                 if not team.leads:
@@ -153,14 +164,15 @@ class _Trainer:
                     progress(stage, int(1000 * record.progress), 1000)
         return record
 
-    def _step(self, batch: Batch) -> float:
+    def _step(self, batch: Batch, added: Flags | None) -> float:
         step = self.record.step
         self._seed_torch(step)
         batch = batch.to(self.team.device)
         if self.settings.flips and isinstance(self.source, Crops):
             batch = FlipRotate()(*batch[:2], batch.sigma, rng=self._rng(step, _FLIPS))
-        if self.augmentation is not None:
-            batch = self.augmentation(*batch[:2], batch.sigma, rng=self._rng(step, _AUGMENT))
+        if self.policy is not None:
+            rng, chosen = self._rng(step, _AUGMENT), added if self.policy.adds else None
+            batch = self.policy.augmentation(*batch[:2], batch.sigma, rng=rng, chosen=chosen)
         self.network.train()
         if self.record.progress >= self.settings.freeze_norm:
             for module in self.network.modules():
@@ -179,7 +191,7 @@ class _Trainer:
             raise self._diverged(f"the loss is {loss:.3g}")
         record.loss_sum += loss
         record.seconds += seconds
-        by_steps = record.step / (settings.steps or math.inf)
+        by_steps = record.step / (self.steps or math.inf)
         by_time = record.seconds / 60 / (settings.minutes or math.inf)
         record.progress = min(max(by_steps, by_time), 1.0)
 
@@ -231,16 +243,23 @@ class _Trainer:
             + (f"; {kept[0]} holds the last good weights" if kept else "")
         )
 
-    def _batches(self) -> Generator[Batch, None, None]:
+    def _batches(self) -> Generator[tuple[Batch, Flags | None], None, None]:
         """Batches in step order, cut ahead of time by threads."""
         workers = 1 if self.team.device.type == "cpu" else min(8, os.cpu_count() or 1)
-        size = self.settings.batch // self.team.size
-        ahead: deque[Future[Batch]] = deque()
+        ahead: deque[Future[tuple[Batch, Flags | None]]] = deque()
         with ThreadPoolExecutor(workers) as pool:
             for step in count(self.record.step):
-                ahead.append(pool.submit(self.source.batch, self._rng(step, _CROPS), size))
+                ahead.append(pool.submit(self._cut, step))
                 if len(ahead) > workers:
                     yield ahead.popleft().result()
+
+    def _cut(self, step: int) -> tuple[Batch, Flags | None]:
+        """This process's part of a step's batch and, of a fixed set, which samples are added."""
+        rng, team = self._rng(step, _CROPS), self.team
+        if self.epochs is None or not isinstance(self.source, Crops):
+            return self.source.batch(rng, self.settings.batch // team.size), None
+        numbers, added = (whole[team.rank :: team.size] for whole in self.epochs.at(step))
+        return self.source.fixed_batch(rng, numbers), added
 
     def _rng(self, step: int, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, step, self.team.rank, stream])

@@ -1,4 +1,4 @@
-"""Simulated sensor noise, for cubes on a scale of 0 to 1. Nothing is clipped.
+"""Simulated sensor noise, for cubes on a scale of 0 to 1. Nothing is clipped unless asked.
 
 Each term first draws what holds for the whole scene (levels, faulty bands and lines) and then
 corrupts it strip by strip from a random stream of its own, so the result does not depend on how
@@ -6,6 +6,7 @@ the scene is cut.
 """
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hushcube.cube import Array, Floats
-from hushcube.errors import InputError
+from hushcube.errors import InputError, OptionError
+from hushcube.options import read_number
 
 # Changes a full-width strip in place, given the rows of the scene that it holds.
 Effect = Callable[[Floats, slice], None]
@@ -33,6 +35,18 @@ class Level:
 
     values: tuple[float, ...]
     span: bool = False
+    described: ClassVar[str] = "a number such as 0.1 or 50/255, a set a,b,c or a range a..b"
+
+    @classmethod
+    def from_text(cls, text: str) -> "Level":
+        # Read as a set, the decimal comma of 0,1 would give no noise or ten times too much.
+        if re.fullmatch(r"0,\d+", text):
+            raise OptionError(f"write decimals with a point, as in {text.replace(',', '.')[:40]}")
+        span = ".." in text
+        values = tuple(map(read_number, text.split("..", 1) if span else text.split(",")))
+        if span and values[0] > values[1]:
+            raise OptionError("a range runs backwards: write each end in full, like 10/255..50/255")
+        return cls(values, span)
 
     def draw(self, rng: Generator, count: int) -> Floats:
         if self.span:
@@ -228,11 +242,15 @@ class DeadLines(Term):
 
 @dataclass(frozen=True)
 class Impulses(Term):
-    """Samples replaced by 0 or 1, or by any value between; each band draws its density."""
+    """Samples replaced by 0 or 1, or by any value between; each band draws its density.
+
+    ``clip`` holds the other samples of those bands within 0 to 1, as MATLAB's ``imnoise`` does.
+    """
 
     density: Level = Level((0.1, 0.3, 0.5, 0.7))
     bands: float = 1 / 3
     values: Literal["saturated", "random"] = "saturated"
+    clip: bool = False
     stage = 4
 
     def start(self, scene: SceneNoise, rng: Generator) -> Effect:
@@ -245,7 +263,27 @@ class Impulses(Term):
             value = chance / np.maximum(density, np.float32(1e-30))
             if self.values == "saturated":
                 value = value.round()
-            strip[..., bands] = np.where(chance < density, value, strip[..., bands])
+            rest = strip[..., bands].clip(0, 1) if self.clip else strip[..., bands]
+            strip[..., bands] = np.where(chance < density, value, rest)
+
+        return effect
+
+
+@dataclass(frozen=True)
+class Clip(Term):
+    """Every sample held between ``low`` and ``high``, as by a sensor's converter."""
+
+    high: float = 1.0
+    low: float = 0.0
+    stage = 5
+
+    def __post_init__(self) -> None:
+        if self.low >= self.high:
+            raise OptionError(f"clip needs low below high, not {self.low:g} and {self.high:g}")
+
+    def start(self, scene: SceneNoise, rng: Generator) -> Effect:
+        def effect(strip: Floats, rows: slice) -> None:
+            strip.clip(self.low, self.high, out=strip)
 
         return effect
 

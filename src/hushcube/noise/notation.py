@@ -1,12 +1,12 @@
 """The notation for noise: terms joined by ``+``, each ``kind:value:option=value``."""
 
 import re
-from dataclasses import MISSING, fields
-from typing import Any, get_args
+from typing import Any
 
 from hushcube.errors import OptionError
 from hushcube.noise import models
 from hushcube.noise.models import Level, NoiseModel, Term
+from hushcube.options import REQUIRED, options_in, read_options, split_settings
 
 KINDS: dict[str, Any] = {
     "gaussian": models.Gaussian,
@@ -15,17 +15,18 @@ KINDS: dict[str, Any] = {
     "stripes": models.Stripes,
     "deadlines": models.DeadLines,
     "impulses": models.Impulses,
+    "clip": models.Clip,
 }
 
-# The standard test cases of Wei, Fu and Huang (2020).
+# The test sets of Wei, Fu and Huang (2020), whose impulses came from MATLAB's imnoise, which clips.
 PRESETS = {
     "blind": "gaussian:10/255..70/255",
     "case1": "bandwise:10/255,30/255,50/255,70/255",
     "case2": "case1+stripes",
     "case3": "case1+deadlines",
-    "case4": "case1+impulses",
-    "case5": "case1+stripes+deadlines+impulses",
-    "mixed": "case5",
+    "case4": "case1+impulses:clip=true",
+    "case5": "case1+stripes+deadlines+impulses:clip=true",
+    "mixed": "case1+stripes+deadlines+impulses",
 }
 
 MOST_TERMS = 32
@@ -37,6 +38,8 @@ _WIDTH = (0.0, 16.0, "it is the deviation of a blur, in pixels or bands")
 _LIMITS = {
     "sigma": _SCALE,
     "offset": _SCALE,
+    "high": _SCALE,
+    "low": (-2.0, *_SCALE[1:]),
     "photons": (1.0, 1e9, "it is the number of photons that a value of 1 stands for"),
     "spatial": _WIDTH,
     "spectral": _WIDTH,
@@ -80,56 +83,17 @@ def _term(name: str, *settings: str) -> Term:
             f"unknown kind {name[:40]!r}: write for example gaussian:0.1, or join any of "
             f"{', '.join([*KINDS, *PRESETS])} with +"
         )
-    options = {field.name: field for field in fields(kind)}
-    first = next(iter(options))
-    given: dict[str, object] = {}
-    for setting in settings:
-        key, _, value = setting.rpartition("=")
-        key = key or first
-        if key not in options:
-            raise OptionError(f"{name} has no option {key[:40]!r}: it takes {', '.join(options)}")
-        if key in given:
-            raise OptionError(f"{name} is given {key} twice: name the others, as in option=value")
-        given[key] = _value(key, value, options[key].type)
-    if first not in given and options[first].default is MISSING:
-        example = 500 if first == "photons" else 0.1
-        raise OptionError(f"{name} needs its {first}, as in {name}:{example}")
+    known = options_in(kind)
+    first = next(iter(known.values()))
+    texts = split_settings(settings, unnamed=first.name)
+    if first.name not in texts and first.default is REQUIRED:
+        example = 500 if first.name == "photons" else 0.1
+        raise OptionError(f"{name} needs its {first.name}, as in {name}:{example}")
+    given = read_options(name, known, texts)
+    for key in filter(_LIMITS.__contains__, given):
+        least, most, advice = _LIMITS[key]
+        numbers = given[key].values if isinstance(given[key], Level) else [given[key]]
+        if not all(least <= number <= most for number in numbers):
+            raise OptionError(f"{key} must lie between {least:g} and {most:g}; {advice}")
     term: Term = kind(**given)
     return term
-
-
-def _value(key: str, text: str, kind: object) -> object:
-    if kind is float:
-        return _number(key, text)
-    if kind is Level:
-        return _level(key, text)
-    if text not in get_args(kind):
-        raise OptionError(f"{key} is {' or '.join(get_args(kind))}, not {text[:40]!r}")
-    return text
-
-
-def _level(key: str, text: str) -> Level:
-    if ".." in text:
-        low, high = (_number(key, end) for end in text.split("..", 1))
-        if low > high:
-            raise OptionError(f"the range of {key} runs backwards: write low..high, each in full")
-        return Level((low, high), span=True)
-    # Read as a set, the decimal comma of 0,1 would give no noise or ten times too much.
-    if re.fullmatch(r"0,\d+", text):
-        raise OptionError(f"write decimals with a point, as in {text.replace(',', '.')[:40]}")
-    return Level(tuple(_number(key, choice) for choice in text.split(",")))
-
-
-def _number(key: str, text: str) -> float:
-    top, slash, bottom = text.partition("/")
-    try:
-        number = float(top) / (float(bottom) if slash else 1.0)
-    except (ValueError, ZeroDivisionError):
-        raise OptionError(
-            f"{key} must be a number such as 0.1 or 50/255, not {text[:40]!r}"
-        ) from None
-    least, most, advice = _LIMITS[key]
-    if not least <= number <= most:
-        raise OptionError(f"{key} must lie between {least:g} and {most:g}; {advice}")
-    # Adding zero turns -0.0, which NumPy refuses as the width of a range, into 0.0.
-    return number + 0.0

@@ -15,8 +15,9 @@ import numpy as np
 
 from hushcube.cube import Array, Cube, Floats
 from hushcube.errors import InputError, OptionError
-from hushcube.methods.options import check_options, split_settings
+from hushcube.methods.options import check_options
 from hushcube.methods.table import find_method
+from hushcube.options import split_name
 from hushcube.pipeline import denoise
 
 Denoiser = Callable[[Array], Any]
@@ -89,8 +90,8 @@ def unused_name(name: str, taken: Iterable[str]) -> str:
 
 
 def _parse(text: str) -> Contender:
-    name, *settings = re.split(r"\s*:\s*(?=[\w-]+\s*=)", text)
-    options: dict[str, Any] = split_settings(settings)
+    name, settings = split_name(text)
+    options: dict[str, Any] = dict(settings)
     if name.lower().endswith(".safetensors"):
         name, options = "network", {"weights": name, **options}
     elif ":" in name and not settings:
