@@ -1,14 +1,9 @@
 """The one way that loops are compiled: serial, free of the GIL, and cached where that can be."""
 
-import logging
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import event
-
-log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,20 +22,3 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
             return cast(Function, jit(**options)(function))
 
     return decorate
-
-
-@cache
-def _announce() -> None:
-    log.info("Compiling for this processor. It takes some seconds, and later runs reuse it.")
-
-
-class _Announcer(event.Listener):
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("hushcube."):
-            _announce()
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())

@@ -1,19 +1,23 @@
 """``denoise_file``: stream a scene from one file to another, in bounded memory."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hushcube.cube import Array, Cube
 from hushcube.errors import OutputError
 from hushcube.estimation import Survey
-from hushcube.formats import Writer, check_destination, default_output, open_writer, read
+from hushcube.formats import atomic, check_destination, default_output, envi, read
+from hushcube.formats.stamp import Stamp
+from hushcube.formats.writing import draft_writer, files_of
 from hushcube.missing import declared_missing
 from hushcube.pipeline import Recipe, prepare
 from hushcube.tiling.engine import connect
@@ -23,6 +27,8 @@ PathText = str | PathLike[str]
 
 # A file this small is decoded once, instead of for each pass.
 _READ_ONCE_BYTES = 16_000_000
+# The settings that may name a file to read.
+_FILE_SETTINGS = ("keep", "weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,25 +40,32 @@ class Outcome:
     notes: list[str]
 
 
+# Writes one more file at the path, from the outcome and the denoised cube.
+Companion = Callable[[Path, Outcome, Cube], None]
+
+
 def denoise_file(
     source: PathText | Cube,
     output: PathText | None = None,
     method: str = "auto",
     *,
     residual: PathText | None = None,
+    companions: Mapping[Path, Companion] | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
     **settings: Any,
 ) -> Outcome:
-    """Denoise a file of any size. The output appears whole or not at all.
+    """Denoise a file of any size. The outputs appear whole and together, or not at all.
 
     Args:
         source: A path, or what ``read`` returned.
         output: By default ``<name>_denoised`` beside the input, in the same format.
         method: A name from ``hushcube methods``.
         residual: Also write what was removed (input less output, as float32) to this file.
-        overwrite: Replace existing outputs. The input is never replaced.
+        companions: Further files, such as a report. Each one's function is called with the path
+            to write to, the outcome and the denoised cube.
+        overwrite: Replace existing outputs. No file that the run reads is ever replaced.
         scheduler: The address of a ``dask.distributed`` cluster that filters the tiles.
         progress: Called with the stage's name, the work done and the work in all.
         **settings: The keyword arguments of ``denoise``. ``memory`` bounds the whole process.
@@ -60,36 +73,75 @@ def denoise_file(
     cube = source if isinstance(source, Cube) else read(source)
     path = default_output(cube) if output is None else Path(output)
     recipe = Recipe.of(method, **settings)
-    check_destination(path, cube, dtype=recipe.dtype, overwrite=overwrite)
-    if residual is not None:
-        if Path(residual).resolve().with_suffix("") == path.resolve().with_suffix(""):
-            raise OutputError("the residual and the output have one name: give each its own")
-        check_destination(residual, _residual_like(cube), overwrite=overwrite)
-    with ExitStack() as stack:
-        client = None if scheduler is None else stack.enter_context(connect(scheduler))
-        progress("Surveying", 0, 1)
-        if math.prod(cube.shape) * cube.data.dtype.itemsize <= _READ_ONCE_BYTES:
-            cube = replace(cube, data=np.asarray(cube.data))
-        run = prepare(cube, recipe)
-        # Entered first, so that it is published only after the output has been.
-        removed = None
-        if residual is not None:
-            like = _residual_like(run.like)
-            removed = stack.enter_context(open_writer(residual, like, overwrite=overwrite))
-        writer = stack.enter_context(open_writer(path, run.like, overwrite=overwrite))
-        total, done = len(run.job.layout.windows), 0
+    asked = [(residual, _RESIDUAL)]
+    sides = [(Path(place), side) for place, side in asked if place is not None]
+    documents = {atomic.absolute(place): write for place, write in (companions or {}).items()}
+    cubes = [(path, cube, recipe.dtype), *((place, side.like(cube), None) for place, side in sides)]
+    inputs = [*(cube.source.files if cube.source else ()), *files_named_in(settings)]
+    _check_outputs(cubes, list(documents), inputs, overwrite)
+    unchanged = Stamp(inputs)
 
-        def emit(window: Window, block: Array) -> None:
-            nonlocal done
-            writer.write(window, block)
-            if removed is not None:
-                _write_residual(removed, cube, window, block)
-            done += 1
-            progress("Denoising" if done < total else "Saving", done, total)
+    with atomic.Publication(overwrite) as publication:
+        with ExitStack() as stack:
+            client = None if scheduler is None else stack.enter_context(connect(scheduler))
+            progress("Surveying", 0, 1)
+            if math.prod(cube.shape) * cube.data.dtype.itemsize <= _READ_ONCE_BYTES:
+                cube = replace(cube, data=np.asarray(cube.data))
+            run = prepare(cube, recipe)
+            writer = stack.enter_context(draft_writer(publication, path, run.like))
+            side_writers = [
+                (stack.enter_context(draft_writer(publication, place, side.like(run.like))), side)
+                for place, side in sides
+            ]
+            total, done = len(run.job.layout.windows), 0
 
-        progress("Denoising", 0, total)
-        run.stream(emit, client)
-    return Outcome(path, run.survey, run.notes)
+            def emit(window: Window, block: Array) -> None:
+                nonlocal done
+                writer.write(window, block)
+                for side_writer, side in side_writers:
+                    side_writer.write(window, side.block(cube, window, block))
+                done += 1
+                progress("Denoising" if done < total else "Saving", done, total)
+
+            progress("Denoising", 0, total)
+            run.stream(emit, client)
+        outcome = Outcome(path, run.survey, run.notes)
+        for place, write in documents.items():
+            progress(f"Writing {place.name}", 0, 1)
+            write(publication.drafts([place])[0], outcome, writer.written())
+        unchanged.check()
+    return outcome
+
+
+def files_named_in(settings: Mapping[str, Any]) -> list[Path]:
+    """What a run reads besides its cube: targets, weights, and the other half of an ENVI pair."""
+    given = [settings.get(name) for name in _FILE_SETTINGS]
+    files = [atomic.absolute(path) for path in given if isinstance(path, str | PathLike)]
+    for file in list(filter(Path.is_file, files)):
+        if header := file if file.suffix.lower() == ".hdr" else envi.header_of(file):
+            files += [header, *envi.data_files(header)]
+    return list(dict.fromkeys(files))
+
+
+def _check_outputs(
+    cubes: list[tuple[Path, Cube, DTypeLike | None]],
+    documents: list[Path],
+    inputs: list[Path],
+    overwrite: bool,
+) -> None:
+    """Raise before the work starts whatever would stop one of the outputs later."""
+    files = [file for path, like, _ in cubes for file in files_of(path, like)] + documents
+    # A header describes whichever image has its stem.
+    stems = [path.resolve().with_suffix("") for path, _, _ in cubes]
+    for names in (stems, files):
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise OutputError(f"two outputs have one name, {twice[0].name}: give each its own")
+    for file in files:
+        atomic.check_not_input(file, inputs)
+    for path, like, dtype in cubes:
+        check_destination(path, like, dtype=dtype, overwrite=overwrite)
+    for path in documents:
+        atomic.check_free(path, overwrite)
 
 
 def _residual_like(cube: Cube) -> Cube:
@@ -102,11 +154,23 @@ def _residual_like(cube: Cube) -> Cube:
     )
 
 
-def _write_residual(writer: Writer, cube: Cube, window: Window, block: Array) -> None:
+def _residual(cube: Cube, window: Window, block: Array) -> Array:
     stored = np.asarray(cube.data[window.slices])
     missing = declared_missing(cube, stored, window)
     removed = np.zeros(stored.shape, np.float32)
     exact = np.result_type(stored, block, np.float32)
     valid = True if missing is None else ~missing
     np.subtract(stored, block, out=removed, dtype=exact, where=valid, casting="same_kind")
-    writer.write(window, removed)
+    return removed
+
+
+class _SideOutput(NamedTuple):
+    """A cube that is written beside the output, window by window."""
+
+    # Its type and metadata, from the output's.
+    like: Callable[[Cube], Cube]
+    # Its samples in a window, from the input and the output's block.
+    block: Callable[[Cube, Window, Array], Array]
+
+
+_RESIDUAL = _SideOutput(_residual_like, _residual)

@@ -1,7 +1,6 @@
 """`denoise`, `info`, `methods` and `demo`, through the entry point that users call."""
 
 import json
-import logging
 import shutil
 import subprocess
 import sys
@@ -14,7 +13,6 @@ import spectral.io.envi
 from planted import psnr, scene, with_noise
 
 import hushcube as hc
-from hushcube.cli.app import main
 
 CLEAN = scene()
 COUNTS = np.rint(with_noise(CLEAN) * 5000).astype(np.int16)
@@ -23,18 +21,9 @@ WAVELENGTHS = np.arange(400.0, 710, 10)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command in a folder that holds scene.hdr; return its exit status and what it said."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(logging.getLogger("hushcube"), "handlers", [])
+def run(command):
+    """As ``command``, in a folder that holds scene.hdr."""
     hc.write("scene.hdr", hc.Cube(COUNTS, WAVELENGTHS, "nm", nodata=-9999, interleave="bil"))
-
-    def command(line):
-        monkeypatch.setattr(sys, "argv", ["hushcube", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
     return command
 
 

@@ -9,7 +9,7 @@ from scipy.io import savemat
 from typer.testing import CliRunner
 
 import hushcube as hc
-from hushcube.cli.app import app
+from hushcube.cli.commands import app
 from hushcube.errors import HushcubeError
 
 _i, _j, _b = np.ogrid[:32, :40, :10]

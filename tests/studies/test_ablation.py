@@ -5,7 +5,7 @@ import pytest
 from learn.small_cubes import write_cubes
 from typer.testing import CliRunner
 
-from hushcube.cli.app import app
+from hushcube.cli.commands import app
 from hushcube.errors import HushcubeError
 from hushcube.learn import run_folder
 from hushcube.studies.ablation import run_name

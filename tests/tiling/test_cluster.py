@@ -1,5 +1,8 @@
 import os
 import signal
+import subprocess
+import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -36,3 +39,40 @@ def test_a_malformed_address_is_named(tmp_path):
     hc.write(tmp_path / "scene.hdr", scene())
     with pytest.raises(OptionError, match="no Dask scheduler answers"):
         hc.denoise_file(tmp_path / "scene.hdr", scheduler="nonsense://127.0.0.1")
+
+
+@contextmanager
+def started(role, *arguments):
+    options = ["--scheduler-file", "cluster.json", "--host", "127.0.0.1", "--no-dashboard"]
+    options += ["--dashboard-address", "127.0.0.1:0", *arguments]
+    command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *options]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("victim", "cause"), [("worker", "has no workers"), ("scheduler", "scheduler has gone")]
+)
+def test_a_cluster_that_dies_is_named(tmp_path, tile_side, monkeypatch, victim, cause):
+    monkeypatch.chdir(tmp_path)
+    hc.write("scene.hdr", with_noise(scene(96, 96, 12)))
+    tile_side(16)
+    with (
+        started("scheduler", "--port", "0") as scheduler,
+        started("worker", "--no-nanny", "--nthreads", "1") as worker,
+    ):
+        with Client(scheduler_file="cluster.json", set_as_default=False) as client:
+            address = client.scheduler.address
+        monkeypatch.setattr("hushcube.tiling.engine._CONNECT_SECONDS", 3)
+
+        def kill(stage, done, total):
+            if done == 2:
+                monkeypatch.setattr("hushcube.tiling.engine._WORKERLESS_SECONDS", 1)
+                {"worker": worker, "scheduler": scheduler}[victim].kill()
+
+        with pytest.raises(OptionError, match=cause):
+            hc.denoise_file("scene.hdr", method="svd", scheduler=address, progress=kill)
+    assert not list(tmp_path.glob("*scene_denoised*"))

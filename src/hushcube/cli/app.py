@@ -1,57 +1,43 @@
-"""The ``hushcube`` command: the list of subcommands, and the one place errors become messages."""
+"""The ``hushcube`` program: the one place where errors and signals become messages.
 
+It imports next to nothing before it handles signals.
+"""
+
+import io
 import signal
 import sys
-from typing import Annotated
 
-import typer
+from hushcube.cli.console import FORESEEN, complain, explain
 
-from hushcube._version import __version__
-from hushcube.cli.ablate import ablate
-from hushcube.cli.compare import compare
-from hushcube.cli.console import complain, show_log
-from hushcube.cli.demo import demo
-from hushcube.cli.denoise import denoise
-from hushcube.cli.info import info
-from hushcube.cli.methods import methods
-from hushcube.cli.score import score
-from hushcube.cli.simulate import simulate
-from hushcube.cli.train import train
-from hushcube.errors import HushcubeError
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(denoise)
-app.command()(demo)
-app.command()(info)
-app.command()(methods)
-app.command()(simulate)
-app.command()(score)
-app.command()(compare)
-app.command()(train)
-app.command()(ablate)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"hushcube {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Remove noise from hyperspectral images."""
-    show_log()
+_STOPS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
 
 
 def main() -> None:
-    # As after Ctrl-C, unfinished outputs are then removed on the way out.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        # A second signal must not cut short the removal of unfinished outputs.
+        if not isinstance(sys.exception(), KeyboardInterrupt):
+            raise KeyboardInterrupt
+
+    for number in _STOPS:
+        # Under nohup, a hangup stays ignored.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        from hushcube.cli.commands import app
+
         app()
-    except (HushcubeError, OSError) as error:
-        complain(str(error))
+    except BaseException as error:
+        # An import that is interrupted may raise an error of any kind.
+        if received:
+            sys.exit(128 + received[0])
+        if not isinstance(error, FORESEEN):
+            raise
+        complain(explain(error))
         sys.exit(1)

@@ -2,37 +2,34 @@
 
 import logging
 import os
-import zlib
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from hushcube.cli.console import complain
-from hushcube.errors import HushcubeError, InputError, OutputError
+from hushcube.cli.console import FORESEEN, complain, explain
+from hushcube.errors import InputError, OutputError
 
 if TYPE_CHECKING:
     from hushcube.cube import Cube, Source
 
 log = logging.getLogger(__name__)
 
-_MARK = "input checksum "
+_SUFFIX = "_denoised"
 
 
 def expand(inputs: list[Path]) -> dict[Path, Path]:
-    """Each cube, with the subfolder that it was found in; without our own earlier outputs."""
+    """Each cube, with the subfolder that it was found in. Searches leave out earlier outputs."""
     from hushcube.formats import find_cubes
 
     cubes: dict[Path, Path] = {}
-    # A shell pattern repeated after a run also matches that run's outputs.
-    outputs = {(path.parent, f"{path.stem}_denoised") for path in inputs}
     for given in inputs:
         found = find_cubes(given) if given.is_dir() else [given]
         if len(found) == 1 and found[0].resolve() == given.resolve():
-            if (given.parent, given.stem) not in outputs:
-                cubes[given] = Path()
+            cubes[given] = Path()
             continue
-        found = [path for path in found if not path.stem.endswith("_denoised")]
+        found = [path for path in found if not path.stem.endswith(_SUFFIX)]
         if not found:
             raise InputError(f"{given} holds no cube that hushcube reads: name a file")
         cubes |= {
@@ -41,67 +38,76 @@ def expand(inputs: list[Path]) -> dict[Path, Path]:
     return cubes
 
 
-def run_batch(
-    paths: dict[Path, Path],
-    folder: Path | None,
-    open_cube: Callable[[Path], "Cube"],
-    clean: Callable[["Cube", Path], None],
-    overwrite: bool,
-) -> None:
-    from hushcube.formats import default_output
+@dataclass(frozen=True)
+class Batch:
+    open_cube: Callable[[Path], "Cube"]
+    # Writes the output and the side outputs, by this method with these settings.
+    clean: Callable[["Cube", Path], None]
+    method: str
+    settings: dict[str, Any]
+    side_outputs: list[Path]
 
-    claimed: dict[Path, Source] = {}
-    failed = []
-    for path, subfolder in paths.items():
-        try:
-            cube = open_cube(path)
-            output = default_output(cube)
-            if folder is not None:
-                output = folder / subfolder / output.name
-                output.parent.mkdir(parents=True, exist_ok=True)
-            assert cube.source
-            first = claimed.setdefault(output, cube.source)
-            if first is not cube.source:
-                # A header and its data file, as a shell pattern gives them, are one cube.
-                if set(first.files) == set(cube.source.files):
+    def run(self, paths: dict[Path, Path], folder: Path | None) -> None:
+        from hushcube.formats import default_output
+
+        # Without --overwrite no existing file is written, input or not.
+        inputs = self._files_of(paths) if self.settings["overwrite"] else set()
+        usual_outputs = {(path.parent, path.stem + _SUFFIX) for path in paths}
+        claimed: dict[Path, Source] = {}
+        failed = []
+        for path, subfolder in paths.items():
+            try:
+                cube = self.open_cube(path)
+                # A shell pattern that is repeated after a run also matches that run's outputs.
+                if (path.parent, path.stem) in usual_outputs and _may_be_a_result(cube):
+                    log.info("Left out %s: it is named as the output of another input.", path)
                     continue
-                raise OutputError(f"{first.path} also gives {output.name}: rename one")
-            mark = _mark(cube)
-            if output.exists() and not overwrite:
-                marks = [line for line in read_back(cube, output).history if line.startswith(_MARK)]
-                if marks and marks[-1] != mark:
-                    raise OutputError(f"{output} came from another input: choose another folder")
-                log.info("Skipped %s: %s exists.", path, output)
-            else:
-                clean(replace(cube, history=(*cube.history, mark)), output)
-        except (HushcubeError, OSError) as error:
-            if len(paths) == 1:
-                raise
-            complain(f"{path}: {error}")
-            failed.append(str(path))
-    if failed:
-        raise InputError(f"{len(failed)} of {len(paths)} inputs failed: {', '.join(failed)}")
+                output = default_output(cube)
+                if folder is not None:
+                    output = folder / subfolder / output.name
+                    output.parent.mkdir(parents=True, exist_ok=True)
+                assert cube.source
+                first = claimed.setdefault(output, cube.source)
+                if first is cube.source:
+                    self._bring_up_to_date(cube, output, inputs)
+                # A header and its data file, as a shell pattern gives them, are one cube.
+                elif set(first.files) != set(cube.source.files):
+                    raise OutputError(f"{first.path} also gives {output.name}: rename one")
+            except FORESEEN as error:
+                if len(paths) == 1:
+                    raise
+                complain(f"{path}: {explain(error)}")
+                failed.append(str(path))
+        if failed:
+            raise InputError(f"{len(failed)} of {len(paths)} inputs failed: {', '.join(failed)}")
+
+    def _files_of(self, paths: Iterable[Path]) -> set[Path]:
+        files = {path.resolve() for path in paths}
+        for path in paths:
+            # A cube that does not open is reported when its turn comes.
+            with suppress(*FORESEEN):
+                source = self.open_cube(path).source
+                files |= {file.resolve() for file in (source.files if source else ())}
+        return files
+
+    def _bring_up_to_date(self, cube: "Cube", output: Path, inputs: set[Path]) -> None:
+        from hushcube.cli.resume import check_result, mark_of
+        from hushcube.formats.writing import files_of
+
+        if taken := [file for file in files_of(output, cube) if file.resolve() in inputs]:
+            raise OutputError(
+                f"writing {output.name} would change the input {taken[0].name}: "
+                "leave that out, or choose a folder with -o"
+            )
+        if all(map(Path.exists, [output, *self.side_outputs])) and not self.settings["overwrite"]:
+            check_result(output, cube, self.method, self.settings)
+            log.info("Skipped %s: it is finished.", output)
+        else:
+            mark = mark_of(cube, self.method, self.settings)
+            self.clean(replace(cube, history=(*cube.history, mark)), output)
 
 
-def read_back(cube: "Cube", output: Path) -> "Cube":
-    """Open what was written for ``cube``. A copy of its file holds it under the same name."""
-    from hushcube.formats import read
-
-    assert cube.source
-    same_kind = cube.source.path.suffix.lower() == output.suffix.lower()
-    return read(output, variable=cube.source.variable if same_kind else None)
-
-
-def _mark(cube: "Cube") -> str:
-    """Tells inputs of one name apart, by the valid samples of their middle row."""
-    import numpy as np
-
-    from hushcube.missing import declared_missing
-    from hushcube.tiling.windows import Window
-
-    rows, cols, _ = cube.shape
-    row = Window(rows // 2, rows // 2 + 1, 0, cols)
-    stored = np.asarray(cube.data[row.slices])
-    missing = declared_missing(cube, stored, row)
-    valid = stored if missing is None else stored[~missing]
-    return f"{_MARK}{zlib.crc32(valid.tobytes()):08x}"
+def _may_be_a_result(cube: "Cube") -> bool:
+    """A NumPy file has no history that could tell."""
+    ours = any(line.startswith("hushcube ") for line in cube.history)
+    return ours or (cube.source is not None and cube.source.format == "NumPy")

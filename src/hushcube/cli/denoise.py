@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from hushcube.cli.batch import expand, read_back, run_batch
+from hushcube.cli.batch import Batch, expand
 from hushcube.cli.console import progress_bar
 from hushcube.cli.options import Area, Mask, Memory, Nodata, Overwrite, Variable
 from hushcube.errors import OptionError
@@ -85,20 +85,22 @@ def denoise(
     def open_cube(path: Path) -> "Cube":
         return read(path, variable=variable, window=window, nodata=nodata, mask=mask)
 
-    def clean(cube: "Cube", target: Path | None) -> None:
-        others = [path for path in (keep, weights) if path]
-        clean_file(cube, target, chosen.name, residual, report, others, **options)
-
     found, output = expand(inputs), None if destination is None else Path(destination)
     names_a_file = output is not None and not _is_folder(str(destination))
+    side_outputs = {"residual": residual, "report": report}
+
+    def clean(cube: "Cube", target: Path | None) -> None:
+        clean_file(cube, target, chosen.name, **side_outputs, **options)
+
     if len(found) == 1 and (names_a_file or (output is None and list(found) == inputs)):
         clean(open_cube(next(iter(found))), output)
     elif names_a_file:
         raise OptionError(f"{len(found)} inputs cannot go into the file {output}: give -o a folder")
-    elif len(found) > 1 and (residual or report):
-        raise OptionError("--residual and --report name one file each: give one input at a time")
+    elif len(found) > 1 and (named := [name for name, path in side_outputs.items() if path]):
+        raise OptionError(f"--{named[0]} names one file: give one input at a time")
     else:
-        run_batch(found, output, open_cube, clean, overwrite)
+        sides = [path for path in side_outputs.values() if path]
+        Batch(open_cube, clean, chosen.name, options, sides).run(found, output)
 
 
 def _is_folder(destination: str) -> bool:
@@ -109,44 +111,22 @@ def _is_folder(destination: str) -> bool:
 
 
 def clean_file(
-    cube: "Cube",
-    output: Path | None,
-    method: str,
-    residual: Path | None,
-    report: Path | None,
-    other_inputs: list[Path],
-    **settings: Any,
-) -> Path:
-    from hushcube.file_pipeline import denoise_file
-    from hushcube.formats import atomic, default_output
+    cube: "Cube", output: Path | None, method: str, *, report: Path | None, **settings: Any
+) -> None:
+    from hushcube.file_pipeline import Outcome, denoise_file
 
-    output = output or default_output(cube)
-    overwrite = settings.get("overwrite", False)
-    for path in filter(None, (output, residual, report)):
-        atomic.check_not_input(path, other_inputs)
-    if report is not None:
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise OptionError(f"the report is a web page: name it {report.stem}.html")
-        atomic.check_not_input(report, cube.source.files if cube.source else ())
-        atomic.check_free(atomic.absolute(report), overwrite)
+    if report is not None and report.suffix.lower() not in (".html", ".htm"):
+        raise OptionError(f"the report is a web page: name it {report.stem}.html")
+
+    def draw(path: Path, outcome: Outcome, denoised: "Cube") -> None:
+        from hushcube.report import write_report
+
+        write_report(path, cube, denoised, outcome.survey, method=method, notes=outcome.notes)
+
     with progress_bar() as advance:
+        companions = {} if report is None else {report: draw}
         outcome = denoise_file(
-            cube, output, method, residual=residual, progress=advance, **settings
+            cube, output, method, companions=companions, progress=advance, **settings
         )
-        if report is not None:
-            from hushcube.report import write_report
-
-            advance("Drawing the report", 0, 1)
-            after = read_back(cube, output)
-            write_report(
-                report,
-                cube,
-                after,
-                outcome.survey,
-                method=method,
-                notes=outcome.notes,
-                overwrite=overwrite,
-            )
-    for path in filter(None, (output, residual, report)):
+    for path in filter(None, (outcome.path, settings.get("residual"), report)):
         typer.echo(f"Wrote {path}")
-    return output

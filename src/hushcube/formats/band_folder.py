@@ -13,6 +13,7 @@ from hushcube.errors import InputError
 from hushcube.formats import geotiff, tiff_stack
 from hushcube.formats.checks import flat_image_error, unreadable_as_error
 from hushcube.formats.rasters import BSQ, Box
+from hushcube.formats.stamp import Stamp
 from hushcube.formats.unpacking import BlockRaster
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ class _FolderRaster(BlockRaster):
         first = _plane(files[0])
         self.files = files
         super().__init__(path, (*first.shape, len(files)), first.dtype, BSQ, (*first.shape, 1), 0)
+        self.stamp = Stamp(files)
 
     def decode(self, box: Box) -> Array:
         planes = []

@@ -69,6 +69,8 @@ def unreadable_as_error(path: Path) -> Iterator[None]:
             f"cannot read {error.filename or path}: {error.strerror or error}; "
             "check the path and its permissions"
         ) from error
+    except UnicodeEncodeError as error:
+        raise InputError(f"the path {path} is not UTF-8, which GDAL needs: rename it") from error
     except Exception as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise InputError(

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +12,7 @@ import numpy as np
 from hushcube.cube import Georeference, as_unicode
 from hushcube.errors import InputError
 from hushcube.formats import envi_header
+from hushcube.host import ignoring_warnings
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +145,8 @@ def gdal(**options: Any) -> Iterator[None]:
     import rasterio
     from rasterio.errors import NotGeoreferencedWarning
 
-    # Not catch_warnings, which is unsafe when several threads read at once.
-    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
-    with rasterio.Env(GDAL_CACHEMAX=32 * 2**20, **options):
+    with (
+        ignoring_warnings(category=NotGeoreferencedWarning),
+        rasterio.Env(GDAL_CACHEMAX=32 * 2**20, **options),
+    ):
         yield

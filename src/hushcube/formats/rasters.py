@@ -10,6 +10,7 @@ import numpy as np
 
 from hushcube.cube import Array, Raster
 from hushcube.formats.checks import check_size, unreadable_as_error
+from hushcube.formats.stamp import Stamp
 from hushcube.tiling.windows import Window, strips
 
 # Slices of rows, columns and bands, each with a start, a stop and no step.
@@ -53,6 +54,7 @@ class LazyRaster(ABC):
         self.path = path
         self.shape = tuple(int(side) for side in shape)
         self.dtype: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
+        self.stamp = Stamp([path])
         check_size(path, self.shape, self.dtype)
 
     @abstractmethod
@@ -90,7 +92,10 @@ class LazyRaster(ABC):
         box = tuple(slice(int(pick.min()), int(pick.max()) + 1) for pick in picks)
         if all((np.diff(pick) == 1).all() for pick in picks):
             with unreadable_as_error(self.path):
-                self.fill(box, out)
+                try:
+                    self.fill(box, out)
+                finally:
+                    self.stamp.check()
             return out
         rows, cols, bands = (pick - side.start for pick, side in zip(picks, box, strict=True))
         # A thumbnail of a huge scene should not read the rows between its own.

@@ -1,6 +1,5 @@
 """A TIFF of several pages, one for each band."""
 
-import logging
 import struct
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,6 @@ from hushcube.formats.unpacking import BlockRaster
 
 FORMAT = "TIFF stack"
 _METADATA_TAG = 65123
-
-# What tifffile logs about a damaged file is raised below, as one line.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class _PageRaster(BlockRaster):

@@ -58,6 +58,11 @@ class Writer:
             self._layout.write(self._file, (*window.slices, slice(0, shape[2])), np.asarray(block))
             self._windows.append(window)
 
+    def written(self) -> Cube:
+        """The output, from when its last window is stored until it is published."""
+        data = RawRaster(Path(self._file.name), self._layout)
+        return replace(self._like, data=data, nodata=self.nodata)
+
     def _converted(self, block: Array) -> Array:
         values = np.asarray(block)
         missing = casting.is_nodata(values, self._like.nodata) | np.ma.getmask(block)
@@ -106,7 +111,7 @@ def check_destination(
     atomic.check_free(target, overwrite=True, folder=is_store)
     inputs = [*(like.source.files if like.source else ())]
     inputs += [like.data.path] if isinstance(like.data, LazyRaster) and not like.source else []
-    files = output.files(target, like)
+    files = files_of(target, like)
     for file in files:
         atomic.check_not_input(file, inputs)
     for file in reversed(files):
@@ -118,6 +123,12 @@ def check_destination(
             f"writing {target.name} needs {needed / 1e6:,.1f} MB but {target.parent} has "
             f"{free / 1e6:,.1f} MB free: free some space or choose another place"
         )
+
+
+def files_of(path: StrPath, like: Cube) -> list[Path]:
+    """The files that make up such an output."""
+    target = atomic.absolute(path)
+    return table.output_for(target, like).files(target, like)
 
 
 def _stored_type(output: table.Output, like: Cube, dtype: DTypeLike | None) -> np.dtype[Any]:
@@ -138,24 +149,32 @@ def open_writer(
 
     The output appears when the block ends without an error, and otherwise leaves no trace.
     """
-    check_destination(path, like, dtype=dtype, overwrite=overwrite)
+    with (
+        atomic.Publication(overwrite) as publication,
+        draft_writer(publication, path, like, dtype) as writer,
+    ):
+        yield writer
+
+
+@contextmanager
+def draft_writer(
+    publication: atomic.Publication, path: StrPath, like: Cube, dtype: DTypeLike | None = None
+) -> Iterator[Writer]:
+    """As ``open_writer``, for an output that appears along with the rest of the publication."""
+    check_destination(path, like, dtype=dtype, overwrite=publication.overwrite)
     target = atomic.absolute(path)
     output = table.output_for(target, like)
-    files = output.files(target, like)
     layout = output.layout(like, _stored_type(output, like, dtype))
-    with atomic.staging(files[-1]) as folder:
-        drafts = [folder / f"{number}.partial" for number in range(len(files))]
-        samples = folder / "samples.partial" if output.converts else drafts[0]
-        with samples.open("w+b") as file:
-            file.truncate(layout.end)
-            writer = Writer(file, layout, like)
-            yield writer
-            writer._finish()
-        cube = replace(like, data=RawRaster(samples, layout), nodata=writer.nodata)
-        with atomic.failure_as_error(target, anything=True):
-            output.save(drafts[-1], cube)
-        _warn_of_losses(output, cube)
-        _publish(drafts, files, overwrite)
+    drafts = publication.drafts(files_of(target, like))
+    samples = drafts[0].with_name("samples.partial") if output.converts else drafts[0]
+    with samples.open("w+b") as file:
+        file.truncate(layout.end)
+        writer = Writer(file, layout, like)
+        yield writer
+        writer._finish()
+    with atomic.failure_as_error(target, anything=True):
+        output.save(drafts[-1], writer.written())
+    _warn_of_losses(output, writer.written())
 
 
 def _warn_of_losses(output: table.Output, cube: Cube) -> None:
@@ -170,19 +189,6 @@ def _warn_of_losses(output: table.Output, cube: Cube) -> None:
         log.warning(
             "%s files have no place for the %s: a GeoTIFF has", output.name, ", ".join(lost)
         )
-
-
-def _publish(drafts: list[Path], files: list[Path], overwrite: bool) -> None:
-    for draft, file in zip(drafts, files, strict=True):
-        atomic.check_free(file, overwrite, folder=draft.is_dir())
-    # An old header must never be seen beside new samples, and a folder cannot replace a folder.
-    if files[-1].exists() and (len(files) > 1 or files[-1].is_dir()):
-        files[-1].replace(drafts[-1].with_name("replaced.partial"))
-    for draft, file in zip(drafts, files, strict=True):
-        # GDAL would trust these over the new file.
-        for sidecar in (".aux.xml", ".ovr", ".msk") if overwrite else ():
-            file.with_name(file.name + sidecar).unlink(missing_ok=True)
-        draft.replace(file)
 
 
 def write(

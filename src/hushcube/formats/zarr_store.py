@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import struct
-import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from hushcube.formats.casting import can_hold
 from hushcube.formats.rasters import BIP, Box, Order, inverse, permuted
 from hushcube.formats.unpacking import BlockRaster, block_boxes
 from hushcube.formats.variables import Variable
+from hushcube.host import ignoring_warnings
 
 _CHUNK_BYTES = 4_000_000
 
@@ -59,8 +59,7 @@ def read(path: Path, variable: str | None, flat: bool) -> Cube:
 
     root = _open(path)
     grouped = isinstance(root, zarr.Group)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Object at .* is not recognized")
+    with ignoring_warnings("Object at .* is not recognized"):
         members = dict(sorted(root.members(max_depth=None))) if grouped else {"": root}
     arrays = {
         k: v for k, v in members.items() if isinstance(v, zarr.Array) and v.dtype.kind in "buif"
@@ -116,8 +115,7 @@ def save(path: Path, cube: Cube) -> None:
     if cube.history:
         root.attrs[variables.HISTORY] = "\n".join(cube.history)
     if isinstance(root, zarr.Group):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Consolidated metadata")
+        with ignoring_warnings("Consolidated metadata"):
             zarr.consolidate_metadata(path)
 
 

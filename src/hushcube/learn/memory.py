@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import psutil
 import torch
 from torch import Tensor, nn
 
 from hushcube.errors import OptionError
+from hushcube.quota import free_memory
 
 _REMEDY = "lower batch, crop or crop_bands"
 # Smaller batches fit anywhere, and are not worth a trial.
@@ -36,7 +36,7 @@ def require_room(network: nn.Module, inputs: Tensor, half: torch.dtype | None) -
             network.eval()(corner.repeat(crops, 1, 1, 1))
         sizes.append(sum(kept.values()))
     needed = (sizes[1] - sizes[0]) * inputs.numel() / corner.numel()
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if needed > free:
         shape = "x".join(map(str, inputs.shape))
         raise OptionError(

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from hushcube import formats
 from hushcube.cube import Cube, Flags, Floats
@@ -14,6 +13,7 @@ from hushcube.errors import InputError, OptionError
 from hushcube.learn.settings import Settings
 from hushcube.metrics import natural_peak
 from hushcube.missing import declared_missing
+from hushcube.quota import free_memory
 from hushcube.scene.tiles import Scene as Tiles
 from hushcube.scene.tiles import Units
 from hushcube.scene.validity import find_validity
@@ -124,7 +124,7 @@ def cube_paths(place: str) -> list[Path]:
 class _Loader:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.room = psutil.virtual_memory().available * _MEMORY_SHARE
+        self.room = free_memory() * _MEMORY_SHARE
         self.twins = None if settings.noisy is None else cube_paths(settings.noisy)
 
     def load(self, path: Path) -> Scene:

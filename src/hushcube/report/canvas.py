@@ -1,16 +1,15 @@
 """Matplotlib figures in one style, drawn without a display and saved whole or not at all."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hushcube.cube import Floats
 from hushcube.formats.atomic import atomic_path
+from hushcube.host import ignoring_warnings
 from hushcube.report.display import DIVERGING, INK
 
 _STYLE: Any = {
@@ -38,8 +37,11 @@ def drawing(
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    with rc_context(_STYLE), warnings.catch_warnings(), atomic_path(Path(path), overwrite) as part:
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with (
+        rc_context(_STYLE),
+        ignoring_warnings("Glyph .* missing from font"),
+        atomic_path(path, overwrite) as part,
+    ):
         figure = Figure(inches, dpi=110, layout="constrained")
         yield figure
         figure.savefig(part, format="png")

@@ -11,6 +11,7 @@ from hushcube.cube import Array, Cube, Floats
 from hushcube.errors import InputError, OptionError
 from hushcube.metrics.pair import Pair
 from hushcube.noise import NoiseModel
+from hushcube.quota import granted_memory
 from hushcube.scene.validity import find_validity
 from hushcube.tiling.windows import Window
 
@@ -48,8 +49,6 @@ class Subject:
 
     def check(self, band: int | None) -> None:
         """Refuse now what would otherwise stop the comparison halfway."""
-        import psutil
-
         shape = self.cube.shape
         if self.stored is not None and self.stored.shape != shape:
             raise InputError(
@@ -58,7 +57,7 @@ class Subject:
             )
         if band is not None and not 0 <= band < shape[2]:
             raise OptionError(f"{self.name} has no band {band}: choose from 0 to {shape[2] - 1}")
-        if 4 * _COPIES * math.prod(shape) > psutil.virtual_memory().total:
+        if 4 * _COPIES * math.prod(shape) > granted_memory():
             raise InputError(
                 f"{self.name} is too large to compare methods on in this machine's memory: "
                 "take a part of it, as with --window 0:512,0:512"

@@ -3,7 +3,6 @@
 import importlib
 import re
 import runpy
-import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -15,6 +14,7 @@ import numpy as np
 
 from hushcube.cube import Array, Cube, Floats
 from hushcube.errors import InputError, OptionError
+from hushcube.host import importing_from
 from hushcube.methods.options import check_options
 from hushcube.methods.table import find_method
 from hushcube.options import split_name
@@ -110,9 +110,10 @@ def _parse(text: str) -> Contender:
 def _load_function(place: str, name: str) -> Denoiser:
     is_file = place.lower().endswith(".py")
     # As for `python file.py`, what lies beside the file can be imported.
-    sys.path.append(str(Path(place).resolve().parent if is_file else Path.cwd()))
+    folder = Path(place).resolve().parent if is_file else Path.cwd()
     try:
-        found = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
+        with importing_from(folder):
+            found = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
     except Exception as error:
         raise OptionError(
             f"cannot load {place} ({describe_failure(error)}): write METHOD:option=value for one "
@@ -120,7 +121,7 @@ def _load_function(place: str, name: str) -> Denoiser:
         ) from error
     if not callable(found.get(name)):
         raise OptionError(f"{place} has no function {name!r}: check the name after the colon")
-    function: Denoiser = found[name]
+    function: Denoiser = importing_from(folder)(found[name])
     return function
 
 

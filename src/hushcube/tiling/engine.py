@@ -1,9 +1,11 @@
 """Run the tiles with Dask: on this machine's threads, on a cluster, or later."""
 
+import logging
 import pickle
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -11,17 +13,22 @@ from typing import Any
 import numpy as np
 
 from hushcube.cube import Array
-from hushcube.errors import InputError, MissingExtraError, OptionError
+from hushcube.errors import MissingExtraError, OptionError
 from hushcube.tiling.blend import Blender, Mix, blend, contributors, cut, finished_window
 from hushcube.tiling.layout import Layout
 from hushcube.tiling.threads import at_most, single_threaded_blas
 from hushcube.tiling.windows import Window
+
+log = logging.getLogger(__name__)
 
 # (window, optionally the stored samples of its context) -> its result.
 Work = Callable[..., Array]
 Emit = Callable[[Window, Array], None]
 
 _CONNECT_SECONDS = 10
+_POLL_SECONDS = 2.0
+# Long enough for a worker that died to be started again.
+_WORKERLESS_SECONDS = 60.0
 
 
 def run_tiles(layout: Layout, work: Work, mix: Mix, emit: Emit, client: Any = None) -> None:
@@ -76,30 +83,51 @@ def connect(address: str) -> Any:
 
 
 def _run_on_cluster(windows: list[Window], work: Work, take: Emit, client: Any) -> None:
-    from distributed import KilledWorker
-
-    try:
-        client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-    except TimeoutError:
-        raise OptionError("the cluster has no workers: start some with 'dask worker'") from None
     # A task rather than scattered data, so that the scheduler can make it again if a worker dies.
-    shared = client.submit(pickle.loads, pickle.dumps(work), pure=False)
+    with _cluster_failure_as_error(client):
+        shared = client.submit(pickle.loads, pickle.dumps(work), pure=False)
     waiting, running = deque(windows), deque[tuple[Window, Any]]()
     while waiting or running:
-        room = 2 * max(sum(client.nthreads().values()), 1)
-        while waiting and len(running) < room:
-            window = waiting.popleft()
-            running.append((window, client.submit(_alone, shared, window, pure=False)))
-        window, future = running.popleft()
-        try:
-            tile = future.result()
-        except KilledWorker:
-            raise OptionError("workers keep dying on one tile: give a lower --memory") from None
-        except FileNotFoundError as error:
-            raise InputError(
-                f"a worker cannot see {error.filename}: all must have the input at the same path"
-            ) from None
+        with _cluster_failure_as_error(client):
+            room = 2 * max(sum(client.nthreads().values()), 1)
+            while waiting and len(running) < room:
+                window = waiting.popleft()
+                running.append((window, client.submit(_alone, shared, window, pure=False)))
+            window, future = running.popleft()
+            tile = _result(future, client)
         take(window, tile)
+
+
+def _result(future: Any, client: Any) -> Any:
+    """Wait for as long as the cluster has workers."""
+    while not future.done():
+        with suppress(TimeoutError):
+            return future.result(timeout=_POLL_SECONDS)
+        if not client.nthreads():
+            log.warning("the cluster has no workers: waiting up to %g s", _WORKERLESS_SECONDS)
+            try:
+                client.wait_for_workers(1, timeout=_WORKERLESS_SECONDS)
+            except TimeoutError:
+                raise OptionError(
+                    "the cluster has no workers: start some with 'dask worker'"
+                ) from None
+    return future.result()
+
+
+@contextmanager
+def _cluster_failure_as_error(client: Any) -> Iterator[None]:
+    from distributed import KilledWorker
+    from distributed.comm.core import CommClosedError
+
+    try:
+        yield
+    except KilledWorker:
+        raise OptionError("workers keep dying on one tile: give a lower --memory") from None
+    except Exception as error:
+        # A client without its scheduler raises errors of many kinds.
+        if client.status != "running" or isinstance(error, CancelledError | CommClosedError):
+            raise OptionError("the Dask scheduler has gone: start it, and run again") from None
+        raise
 
 
 def lazy_tiles(layout: Layout, work: Work, mix: Mix, source: Any, dtype: np.dtype[Any]) -> Any:

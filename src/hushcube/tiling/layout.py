@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from hushcube.errors import OptionError
+from hushcube.quota import granted_memory
 from hushcube.tiling.threads import thread_count
 from hushcube.tiling.windows import Window, grid
 
@@ -11,6 +12,7 @@ from hushcube.tiling.windows import Window, grid
 BASE_BYTES = 260_000_000
 # What one thread of a streamed pass holds.
 _STRIP_BYTES = 150_000_000
+_LEAST_BYTES = BASE_BYTES + _STRIP_BYTES // 2
 # The most that the search for faults holds for each sample that it looks at.
 _SURVEY_BYTES = 30
 # Overlap on each side of the tiles of a method that has no finite halo.
@@ -21,18 +23,17 @@ _SMALLEST_SIDE = 16
 
 
 def memory_budget(memory: int | str | None) -> int:
-    """Bytes from ``2_000_000_000`` or ``"2GB"``; by default a quarter of the machine's memory."""
+    """Bytes from ``2_000_000_000`` or ``"2GB"``; by default a quarter of what we may use."""
     if memory is None:
-        import psutil
-
-        return max(int(psutil.virtual_memory().total) // 4, 1_000_000_000)
+        granted = granted_memory()
+        return max(granted // 4, min(granted * 9 // 10, 1_000_000_000), _LEAST_BYTES)
     from dask.utils import parse_bytes
 
     try:
         budget = int(parse_bytes(memory))
     except (ValueError, OverflowError):
         raise OptionError(f"cannot read {memory!r} as memory: write it like 1GB or 800MB") from None
-    if budget < BASE_BYTES + _STRIP_BYTES // 2:
+    if budget < _LEAST_BYTES:
         raise OptionError(f"memory of {memory} is too little to start with: give 400MB or more")
     return budget
 

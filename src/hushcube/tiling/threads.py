@@ -2,24 +2,27 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
+
+from hushcube.quota import granted_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _limit: ContextVar[int | None] = ContextVar("limit", default=None)
+_blas_owner = threading.RLock()
 
 
 def thread_count() -> int:
     """How many threads the caller may use. ``OMP_NUM_THREADS`` lowers it."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    limits = (cores or 1, int(asked) if asked.isdigit() else None, _limit.get())
+    limits = (granted_cores(), int(asked) if asked.isdigit() else None, _limit.get())
     return min(limit for limit in limits if limit)
 
 
@@ -41,17 +44,21 @@ def _libraries(modules: int) -> Any:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> AbstractContextManager[object]:
-    """For the owner of the threads to hold around its work: the limit is process-wide.
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """For the owner of the threads to hold around its work.
 
-    BLAS's own threads spin for a while after each call, which takes cores from ours.
+    BLAS's own threads spin for a while after each call, which takes cores from ours. The limit is
+    process-wide, so one thread at a time sets it: a second would later "restore" the first's 1.
     """
-    if _limit.get() == 1:
-        return nullcontext()
-    limit: AbstractContextManager[object] = _libraries(len(sys.modules)).limit(
-        limits=1, user_api="blas"
-    )
-    return limit
+    if _limit.get() == 1 or not _blas_owner.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _blas_owner.release()
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

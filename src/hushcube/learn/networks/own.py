@@ -1,7 +1,6 @@
 """A user's own network, named as ``module:factory``."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from hushcube.errors import OptionError
+from hushcube.host import importing_from
 from hushcube.learn.batch import Batch
 from hushcube.learn.networks.base import Network, require_bands
 
@@ -23,13 +23,15 @@ class OwnNetwork(Network):
 
     def __init__(self, name: str, bands: int, **options: int) -> None:
         super().__init__()
-        factory = _find(name)
-        try:
-            inspect.signature(factory).bind(bands=bands, **options)
-        except TypeError:
-            arguments = ", ".join(f"{key}=..." for key in ("bands", *options))
-            raise OptionError(f"{name} must be callable as factory({arguments})") from None
-        inner = factory(bands=bands, **options)
+        # An installed command does not look in the working folder by itself.
+        with importing_from(Path.cwd()):
+            factory = _find(name)
+            try:
+                inspect.signature(factory).bind(bands=bands, **options)
+            except TypeError:
+                arguments = ", ".join(f"{key}=..." for key in ("bands", *options))
+                raise OptionError(f"{name} must be callable as factory({arguments})") from None
+            inner = factory(bands=bands, **options)
         if not isinstance(inner, nn.Module):
             raise OptionError(f"{name} returned {type(inner).__name__}, not a torch.nn.Module")
         self.name, self.bands, self.inner = name, bands, inner
@@ -55,10 +57,6 @@ class OwnNetwork(Network):
 
 def _find(name: str) -> Callable[..., object]:
     module, _, member = (part.strip() for part in name.rpartition(":"))
-    # An installed command does not look in the working folder by itself. Last in line, so that
-    # a file there cannot take the place of a library.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
     try:
         factory = getattr(import_module(module.removesuffix(".py")), member, None)
     except (ImportError, ValueError, TypeError, SyntaxError) as error:
