@@ -9,6 +9,7 @@ import warnings
 import numpy as np
 import tensorly
 from common import best_time, suite
+from mosaics import mosaic
 from peers import spectral_mnf
 from skimage.restoration import denoise_nl_means
 from tensorly.decomposition import parafac, tucker
@@ -16,23 +17,6 @@ from tensorly.decomposition import parafac, tucker
 import hushcube as hc
 
 SIGMA = 0.1
-
-
-def mosaic(rows, cols, bands):
-    """A clean cube of any size, pieced together from the AVIRIS training scenes."""
-    scenes = [clean for _, clean, _ in suite().cases("air-0.1", split="train")]
-    pieces = [
-        scene[:100, :100, :bands]
-        for scene in scenes
-        if scene.shape[0] >= 100 and scene.shape[2] >= 191
-    ]
-    across = -(-cols // 100)
-    cube = np.empty((rows, cols, bands), np.float32)
-    for index in range(-(-rows // 100) * across):
-        top, left = (100 * place for place in divmod(index, across))
-        piece = np.rot90(pieces[index % len(pieces)], index // len(pieces))
-        cube[top : top + 100, left : left + 100] = piece[: rows - top, : cols - left]
-    return cube
 
 
 def tensorly_cp(tensor, rank):
