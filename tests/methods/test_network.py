@@ -108,7 +108,7 @@ def test_pieces_of_a_local_network_equal_the_whole():
 @given(st.integers(1, 400), st.integers(1, 200), st.integers(0, 20), st.sampled_from([1, 4, 8]))
 def test_weights_add_up_to_one(length, reach, halo, align):
     total = np.zeros(length)
-    for span, weight in inference._spans(length, reach, halo, align):
+    for span, weight in inference._faded(length, reach, halo, align):
         assert span.start % align == 0
         assert weight.min() >= 0
         total[span] += weight

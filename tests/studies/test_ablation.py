@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 from hushcube.cli.commands import app
 from hushcube.errors import HushcubeError
 from hushcube.learn import run_folder
-from hushcube.studies.ablation import run_name
-from hushcube.studies.ablation_file import read_study
-from hushcube.studies.ablation_results import write_results
+from hushcube.studies.ablation.results import write_results
+from hushcube.studies.ablation.run import run_name
+from hushcube.studies.ablation.study import read_study
 
 SHIPPED = Path(__file__).parents[2] / "studies"
 STUDY = """

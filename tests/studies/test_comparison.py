@@ -7,11 +7,11 @@ from PIL import Image
 
 import hushcube as hc
 from hushcube.errors import InputError, OptionError, OutputError
-from hushcube.studies import comparison_paper
 from hushcube.studies.comparison import compare
-from hushcube.studies.comparison_methods import split_methods
-from hushcube.studies.comparison_ranks import MINOR_RANKS, PRINCIPAL_RANKS, rank_surface
-from hushcube.studies.comparison_results import Comparison, Trial
+from hushcube.studies.comparison import paper as comparison_paper
+from hushcube.studies.comparison.contenders import split_methods
+from hushcube.studies.comparison.ranks import MINOR_RANKS, PRINCIPAL_RANKS, rank_surface
+from hushcube.studies.comparison.results import Comparison, Trial
 
 _i, _j, _b = np.ogrid[:24, :28, :8]
 CLEAN = np.float32(0.5 + 0.2 * np.sin(_i / 3) * np.cos(_b / 3) + 0.2 * np.cos(_j / 4 + _b / 9))

@@ -24,8 +24,8 @@ def ablate(
     device: Device = "auto",
 ) -> None:
     """Compare augmentations over several seeds. The same command resumes a stopped study."""
-    from hushcube.studies.ablation import run_study
-    from hushcube.studies.ablation_file import read_study
+    from hushcube.studies.ablation.run import run_study
+    from hushcube.studies.ablation.study import read_study
 
     plan = read_study(study, {"cubes": cubes, "validation": validation, "steps": steps})
     with progress_bar() as advance:

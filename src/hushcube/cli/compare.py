@@ -53,9 +53,10 @@ def compare(
     mask: Mask = None,
 ) -> None:
     """Score, time and draw several denoisers on the same cubes."""
-    from hushcube.studies import comparison, comparison_paper
-    from hushcube.studies.comparison_methods import split_methods
-    from hushcube.studies.comparison_results import NOISY
+    from hushcube.studies import comparison
+    from hushcube.studies.comparison import paper as comparison_paper
+    from hushcube.studies.comparison.contenders import split_methods
+    from hushcube.studies.comparison.results import NOISY
 
     named = split_methods(",".join(methods or ([] if paper else [_USUAL_METHODS])))
     study: dict[str, Any] = {"methods": named, "noise": noise or (), "scale": scale or "peak"}

@@ -10,8 +10,9 @@ if not all(find_spec(package) for package in ("torch", "safetensors")):
 from hushcube.learn.augment import CutBlur, Cutout, FlipRotate, Mixup, PatchMask
 from hushcube.learn.batch import Batch
 from hushcube.learn.checkpoint import load_checkpoint
+from hushcube.learn.configure import make_settings
 from hushcube.learn.networks import build_network
-from hushcube.learn.settings import Settings, make_settings
+from hushcube.learn.settings import Settings
 from hushcube.learn.training import train
 
 __all__ = [

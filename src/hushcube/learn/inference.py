@@ -13,6 +13,7 @@ from hushcube.cube import Floats
 from hushcube.learn.devices import find_device, place
 from hushcube.learn.networks.base import Network
 from hushcube.learn.scaling import Scaling
+from hushcube.tiling.windows import even_size, round_up, spans
 
 # The network's own working memory, whatever the image.
 _CPU_BYTES = 360_000_000
@@ -64,9 +65,9 @@ def predict(network: Network, noisy: Floats, side: int | None = None) -> Floats:
     while network.any_bands and depth > 48 and network.working_bytes(depth) * smallest > room:
         depth = depth * 7 // 8
     side = side or min(math.isqrt(room // network.working_bytes(depth)), _LARGEST_SIDE)
-    spans = [_spans(length, side, network.halo, network.align) for length in (rows, cols)]
+    parts = [_faded(length, side, network.halo, network.align) for length in (rows, cols)]
     estimate = np.zeros(noisy.shape, np.float32)
-    for (down, a), (across, b), (along, c) in product(*spans, _spans(bands, depth, _BAND_HALO, 1)):
+    for (down, a), (across, b), (along, c) in product(*parts, _faded(bands, depth, _BAND_HALO, 1)):
         piece = torch.from_numpy(np.array(noisy[down, across, along], np.float32, order="C"))
         with _one_at_a_time, torch.inference_mode():
             result = network(piece.to(device).permute(2, 0, 1)[None])[0].permute(1, 2, 0)
@@ -75,21 +76,20 @@ def predict(network: Network, noisy: Floats, side: int | None = None) -> Floats:
     return estimate
 
 
-def _spans(length: int, reach: int, halo: int, align: int) -> list[tuple[slice, Floats]]:
+def _faded(length: int, reach: int, halo: int, align: int) -> list[tuple[slice, Floats]]:
     """Nearly equal overlapping parts of an axis, with weights that add up to one everywhere."""
-    overlap = -(-(2 * halo + _FADE) // align) * align
-    stride = max((reach - overlap) // align * align, overlap)
-    count = 1 if length <= reach else max(math.ceil((length - overlap) / stride), 1)
-    stride = math.ceil((length - overlap) / count / align) * align if count > 1 else length
+    overlap = round_up(2 * halo + _FADE, align)
+    if length <= max(reach, overlap):
+        return [(slice(0, length), np.ones(length, np.float32))]
+    most = max((reach - overlap) // align * align, overlap)
     fade = np.clip((np.arange(overlap) + 0.5 - halo) / (overlap - 2 * halo), 0, 1)
-    starts = range(0, max(length - overlap, 1), stride)
-    spans = []
-    for start in starts:
-        stop = length if start == starts[-1] else start + stride + overlap
-        weight = np.ones(stop - start, np.float32)
-        if start:
+    parts = []
+    for span in spans(length - overlap, even_size(length - overlap, most, align)):
+        part = slice(span.start, span.stop + overlap)
+        weight = np.ones(part.stop - part.start, np.float32)
+        if part.start:
             weight[:overlap] = fade
-        if stop < length:
+        if part.stop < length:
             weight[-overlap:] -= fade
-        spans.append((slice(start, stop), weight))
-    return spans
+        parts.append((part, weight))
+    return parts

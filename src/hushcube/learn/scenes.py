@@ -81,13 +81,10 @@ class Scene:
 
     def centre(self, side: int) -> Window:
         """The middle of the scene, or another part of that size if the middle lacks data."""
-        rows, cols = (min(side, length) for length in self.area.shape)
-        top = (self.area.top + self.area.bottom - rows) // 2
-        left = (self.area.left + self.area.right - cols) // 2
-        window = Window(top, top + rows, left, left + cols)
+        window = self.area.centre(side)
         absent = self.tiles.validity.absent(window)
         if absent is not None and absent.mean() > 0.5:
-            return self.draw(np.random.default_rng(0), min(rows, cols))
+            return self.draw(np.random.default_rng(0), min(window.shape))
         return window
 
     def _missing(self, window: Window) -> Flags | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hushcube.cube import Floats
 from hushcube.methods.contract import Plan
-from hushcube.tiling.windows import grid
+from hushcube.tiling.windows import even_size, grid
 
 # Ranks grow with the side of an image, so one decomposition of a large scene costs more per pixel.
 BLOCK_SIDE = 512
@@ -41,7 +41,7 @@ class Blockwise(Plan):
     def __call__(self, tile: Floats) -> Floats:
         if self.side is None or max(tile.shape[:2]) <= self.side:
             return self._filter(tile)
-        height, width = (-(-length // -(-length // self.side)) for length in tile.shape[:2])
+        height, width = (even_size(length, self.side) for length in tile.shape[:2])
         result = np.empty_like(tile)
         for window in grid(tile.shape, height, width):
             result[window.slices] = self._filter(tile[window.slices])

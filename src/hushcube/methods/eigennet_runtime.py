@@ -166,6 +166,6 @@ def _provider(device: str, available: list[str]) -> tuple[str, dict[str, str]]:
 
 
 def _exported(path: Path) -> bytes:
-    from hushcube.learn.eigennet_export import graph_bytes, load_eigennet
+    from hushcube.learn.eigennet.export import graph_bytes, load_eigennet
 
     return graph_bytes(load_eigennet(path).network)

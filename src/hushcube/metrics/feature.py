@@ -11,7 +11,7 @@ from scipy import fft, ndimage
 from hushcube.cube import Flags, Floats
 from hushcube.metrics.pair import BLOCK_SAMPLES, Pair
 from hushcube.tiling.threads import in_threads
-from hushcube.tiling.windows import Window
+from hushcube.tiling.windows import Window, even_size, spans
 
 # A reduced band with more pixels than this, as of a long flight line, is scored in runs of rows.
 MOST_PIXELS = 400_000
@@ -25,10 +25,9 @@ def band_fsim(pair: Pair, peak: float) -> Floats:
     with tempfile.TemporaryFile() as file:
         store = _ReducedBands(file, pair, 255 / peak)
         rows, cols = store.shape
-        run = math.ceil(rows / math.ceil(rows * cols / MOST_PIXELS))
         sums = np.zeros((4, bands))
-        for top in range(0, rows, run):
-            sums += _run_sums(store, top, min(run, rows - top), bands)
+        for run in spans(rows, even_size(rows, max(MOST_PIXELS // cols, 1))):
+            sums += _run_sums(store, run.start, run.stop - run.start, bands)
     weighted, weight, plain, count = sums
     # A flat band has no features to weigh by.
     total, norm = np.where(weight > 0, [weighted, weight], [plain, count])
@@ -45,8 +44,8 @@ class _ReducedBands:
         self._file, self._lock = file, threading.Lock()
         lead = (factor - 1) // 2
         step = max(BLOCK_SAMPLES // (cols * bands * factor), 1)
-        for top in range(0, self.shape[0], step):
-            height = min(step, self.shape[0] - top)
+        for run in spans(self.shape[0], step):
+            top, height = run.start, run.stop - run.start
             first = top * factor - lead
             window = Window(max(first, 0), min(first + height * factor, rows), 0, cols)
             corner, shape = (window.top - first, lead), (height, self.shape[1])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hushcube.errors import OptionError
 from hushcube.quota import granted_memory
 from hushcube.tiling.threads import thread_count
-from hushcube.tiling.windows import Window, grid
+from hushcube.tiling.windows import Window, even_size, grid, round_up
 
 # Python, its libraries and the survey's sample. A constant, so that runs repeat exactly.
 BASE_BYTES = 260_000_000
@@ -75,8 +75,8 @@ def lay_out(
     pixels = (budget - BASE_BYTES) / pixel_bytes
     if rows * cols <= (pixels if halo is None else min(pixels, _LARGEST_SIDE**2)):
         return Layout(shape, rows, cols, 0, blends=False, workers=1)
-    margin = _round_up(BLEND_HALO if halo is None else halo, align)
-    smallest = _round_up(max(_SMALLEST_SIDE, 2 * margin), align)
+    margin = round_up(BLEND_HALO if halo is None else halo, align)
+    smallest = round_up(max(_SMALLEST_SIDE, 2 * margin), align)
     least = min(smallest + 2 * margin, rows) * min(smallest + 2 * margin, cols)
     if least > pixels:
         raise OptionError(
@@ -99,8 +99,4 @@ def _even_part(length: int, reach: int, margin: int, align: int, smallest: int) 
     if length <= reach:
         return length
     most = max((reach - 2 * margin) // align * align, smallest)
-    return max(_round_up(math.ceil(length / math.ceil(length / most)), align), smallest)
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+    return max(even_size(length, most, align), smallest)

@@ -1,5 +1,7 @@
-"""Rectangles of pixels, and ways to cover a scene with them."""
+"""Rectangles of pixels, and the one way to cut a scene into them."""
 
+import math
+from itertools import product
 from typing import NamedTuple
 
 # 16 MB as float32: large enough for BLAS and the disk, small beside any memory budget.
@@ -35,6 +37,12 @@ class Window(NamedTuple):
             min(self.right + halo, shape[1]),
         )
 
+    def centre(self, side: int) -> "Window":
+        """The middle square of this window, as far as it reaches."""
+        rows, cols = (min(side, length) for length in self.shape)
+        top, left = (self.top + self.bottom - rows) // 2, (self.left + self.right - cols) // 2
+        return Window(top, top + rows, left, left + cols)
+
     def inside(self, outer: "Window") -> tuple[slice, slice]:
         """Where this window lies in an array that holds ``outer``."""
         return (
@@ -43,13 +51,25 @@ class Window(NamedTuple):
         )
 
 
+def spans(length: int, size: int) -> list[slice]:
+    """Cover an axis with runs of this size; the last may be shorter."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def even_size(length: int, most: int, multiple: int = 1) -> int:
+    """The size of the fewest about equal runs of at most ``most``, itself such a multiple."""
+    return round_up(math.ceil(length / math.ceil(length / most)), multiple)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
 def grid(shape: tuple[int, ...], height: int, width: int) -> list[Window]:
     """Cover the scene in reading order with windows of at most this size."""
-    rows, cols = shape[:2]
     return [
-        Window(top, min(top + height, rows), left, min(left + width, cols))
-        for top in range(0, rows, height)
-        for left in range(0, cols, width)
+        Window(down.start, down.stop, across.start, across.stop)
+        for down, across in product(spans(shape[0], height), spans(shape[1], width))
     ]
 
 

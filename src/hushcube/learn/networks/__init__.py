@@ -9,13 +9,14 @@ from hushcube.learn.networks.own import OwnNetwork
 MAX_WIDTH = 256
 MAX_BANDS = 10_000
 
+# Modules within learn, imported when they are asked for.
 NETWORKS = {
-    "dncnn": ("dncnn", "DnCNN"),
-    "cbdnet": ("cbdnet", "CBDNet"),
-    "hsid-cnn": ("hsid_cnn", "HSIDCNN"),
-    "mprnet": ("mprnet", "MPRNet"),
-    "qrnn3d": ("qrnn3d", "QRNN3D"),
-    "eigennet": ("eigennet", "EigenNet"),
+    "dncnn": ("networks.dncnn", "DnCNN"),
+    "cbdnet": ("networks.cbdnet", "CBDNet"),
+    "hsid-cnn": ("networks.hsid_cnn", "HSIDCNN"),
+    "mprnet": ("networks.mprnet", "MPRNet"),
+    "qrnn3d": ("networks.qrnn3d", "QRNN3D"),
+    "eigennet": ("eigennet.network", "EigenNet"),
 }
 
 
@@ -28,7 +29,7 @@ def network_class(name: str) -> type[Network]:
             "or name your own as module:factory"
         )
     module, member = NETWORKS[name.strip().lower()]
-    found: type[Network] = getattr(import_module(f"{__name__}.{module}"), member)
+    found: type[Network] = getattr(import_module(f"hushcube.learn.{module}"), member)
     return found
 
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hushcube.errors import InputError
 from hushcube.learn.batch import Batch
+from hushcube.learn.settings import Settings
 from hushcube.learn.source import Source
-
-if TYPE_CHECKING:
-    from hushcube.learn.settings import Settings
+from hushcube.tiling.windows import round_up
 
 
 class Network(nn.Module):
@@ -41,7 +40,7 @@ class Network(nn.Module):
         return 4096 + 64 * bands
 
     @classmethod
-    def source(cls, settings: "Settings") -> Source | None:
+    def source(cls, settings: Settings) -> Source | None:
         """Its own training data, if crops of cubes with simulated noise do not suit it."""
         return None
 
@@ -74,7 +73,7 @@ def mirrored_to(images: Tensor, axis: int, length: int) -> Tensor:
 
 def padded_to_multiple(images: Tensor, multiple: int) -> Tensor:
     for axis in (-2, -1):
-        images = mirrored_to(images, axis, -(-images.shape[axis] // multiple) * multiple)
+        images = mirrored_to(images, axis, round_up(images.shape[axis], multiple))
     return images
 
 

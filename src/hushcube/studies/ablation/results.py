@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 from hushcube.cube import Floats
 from hushcube.formats.atomic import atomic_path
 from hushcube.report.canvas import drawing
-from hushcube.studies.ablation_file import Arm, Study
+from hushcube.studies.ablation.study import Arm, Study
 from hushcube.studies.tables import csv_table, markdown_table, markdown_text
 
 # Arm -> seed -> one row for each validation.

@@ -12,10 +12,11 @@ from hushcube.methods.pca_cp import PAPER_COMPONENTS
 from hushcube.metrics import Scores
 from hushcube.report import figures
 from hushcube.report.display import band_label
-from hushcube.studies.comparison_cases import Case
-from hushcube.studies.comparison_methods import unused_name
-from hushcube.studies.comparison_ranks import MINOR_RANKS, PRINCIPAL_RANKS, rank_surface
-from hushcube.studies.comparison_results import NOISY
+from hushcube.studies.comparison.cases import Case
+from hushcube.studies.comparison.contenders import unused_name
+from hushcube.studies.comparison.ranks import MINOR_RANKS, PRINCIPAL_RANKS, rank_surface
+from hushcube.studies.comparison.results import NOISY
+from hushcube.tiling.windows import Window
 
 # The rank surface takes thirteen fits, so a larger cube gives it only its centre.
 _SURFACE_SIDE = 256
@@ -65,7 +66,7 @@ class Album:
             return drawn
         curves = {label: (scores.psnr, scores.ssim) for label, scores in self._scores.items()}
         figure("bands", figures.draw_band_scores, "by band", case.numbers, curves)
-        centre = tuple(_centre(size) for size in noisy.shape)
+        centre = Window.whole(noisy.shape).centre(_SURFACE_SIDE).slices
         if with_ranks and len(case.numbers) > PAPER_COMPONENTS and np.isfinite(truth[centre]).any():
             surface = rank_surface(case.noisy.data[centre], case.clean[centre])
             ranks = (PRINCIPAL_RANKS, MINOR_RANKS)
@@ -75,11 +76,6 @@ class Album:
     def _captioned(self, label: str) -> str:
         scores = self._scores.get(label)
         return label if scores is None else f"{label}\n{scores.psnr[self._place]:.2f} dB"
-
-
-def _centre(size: int) -> slice:
-    start = max(size - _SURFACE_SIDE, 0) // 2
-    return slice(start, start + _SURFACE_SIDE)
 
 
 def _shown_place(case: Case, band: int | None, noise: Floats) -> int:

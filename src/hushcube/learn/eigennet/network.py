@@ -8,7 +8,7 @@ What it builds is the noise, from clipped terms, so a strong image passes whatev
 
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +16,12 @@ from torch.nn import functional
 
 from hushcube import weights
 from hushcube.errors import InputError
-from hushcube.learn import eigennet_filters as filters
 from hushcube.learn.batch import Batch
-from hushcube.learn.eigennet_data import EigenSource, relative_error
+from hushcube.learn.eigennet import filters
+from hushcube.learn.eigennet.data import EigenSource, relative_error
 from hushcube.learn.networks.base import Network, conv, padded_to_multiple
+from hushcube.learn.settings import Settings
 from hushcube.weights import SLOTS
-
-if TYPE_CHECKING:
-    from hushcube.learn.settings import Settings
 
 # For each level of the pyramid, finest first. Widths are multiples of the network's width.
 _WIDTHS = (1, 2, 3, 3)
@@ -121,11 +119,11 @@ class EigenNet(Network):
         return relative_error(self(batch.input), batch).mean()
 
     @classmethod
-    def source(cls, settings: "Settings") -> EigenSource:
+    def source(cls, settings: Settings) -> EigenSource:
         return EigenSource(settings)
 
     def export(self, folder: Path) -> None:
-        from hushcube.learn.eigennet_export import write_graph
+        from hushcube.learn.eigennet.export import write_graph
 
         write_graph(self, folder / weights.GRAPH.name)
 

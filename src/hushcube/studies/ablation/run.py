@@ -11,8 +11,8 @@ from hushcube.errors import OutputError
 from hushcube.learn import Settings, train
 from hushcube.learn.devices import find_device, join_team
 from hushcube.learn.training import Progress
-from hushcube.studies.ablation_file import Study
-from hushcube.studies.ablation_results import Histories, write_results
+from hushcube.studies.ablation.results import Histories, write_results
+from hushcube.studies.ablation.study import Study
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from hushcube import weights
 from hushcube.errors import InputError, OptionError
 from hushcube.learn import Batch, build_network, load_checkpoint, make_settings, train
 from hushcube.learn.checkpoint import Checkpoint, save_checkpoint
-from hushcube.learn.eigennet_data import EigenSource, draw_pair, relative_error
-from hushcube.learn.eigennet_export import ship
-from hushcube.learn.eigennet_scenes import SIDE, SceneMaker, eigenimages
+from hushcube.learn.eigennet.data import EigenSource, draw_pair, relative_error
+from hushcube.learn.eigennet.export import ship
+from hushcube.learn.eigennet.scenes import SIDE, SceneMaker, eigenimages
 from hushcube.methods.eigennet_runtime import clean_eigenimages, load_network
 
 

@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,13 +9,11 @@ from torch import Tensor
 
 from hushcube.errors import OptionError
 from hushcube.learn.batch import Batch
-from hushcube.learn.eigennet_scenes import SIDE, Array, SceneMaker, eigenimages, whole_view
+from hushcube.learn.eigennet.scenes import SIDE, Array, SceneMaker, eigenimages, whole_view
+from hushcube.learn.scenes import Scene, load_scenes
+from hushcube.learn.settings import Settings
 from hushcube.learn.source import Predictor, Source
 from hushcube.weights import GUIDES, SLOTS
-
-if TYPE_CHECKING:
-    from hushcube.learn.scenes import Scene
-    from hushcube.learn.settings import Settings
 
 # (share of samples, least and greatest noise deviation) for bands that span 0..1.
 NOISE_LEVELS = ((0.66, 0.08, 0.35), (0.29, 0.014, 0.08), (0.04, 0.002, 0.014), (0.01, 2e-4, 0.002))
@@ -41,9 +38,7 @@ class EigenSource(Source):
 
     bands = SLOTS
 
-    def __init__(self, settings: "Settings") -> None:
-        from hushcube.learn.scenes import load_scenes
-
+    def __init__(self, settings: Settings) -> None:
         if settings.crop > SIDE:
             raise OptionError(f"eigennet trains on crops of at most {SIDE}, not {settings.crop}")
         if settings.noisy is not None:
@@ -79,7 +74,7 @@ class EigenSource(Source):
         return {"psnr": float(np.mean(gains)) * 10 / math.log(10)}
 
 
-def _pieces(scene: "Scene") -> list[Array]:
+def _pieces(scene: Scene) -> list[Array]:
     """The whole of a small scene, and a bounded sample of a large one."""
     rows, cols, _ = scene.shape
     if rows * cols <= _PIECE_SIDE**2:

@@ -22,9 +22,8 @@ from hushcube.noise import parse_noise
 from hushcube.pipeline import survey
 from hushcube.report.change import Change
 from hushcube.report.residual import measure_residual
-from hushcube.studies.comparison_cases import SCALES, Case, Subject
-from hushcube.studies.comparison_figures import Album
-from hushcube.studies.comparison_methods import (
+from hushcube.studies.comparison.cases import SCALES, Case, Subject
+from hushcube.studies.comparison.contenders import (
     Contender,
     Denoiser,
     as_contenders,
@@ -32,7 +31,8 @@ from hushcube.studies.comparison_methods import (
     split_methods,
     unused_name,
 )
-from hushcube.studies.comparison_results import NOISY, Comparison, Trial
+from hushcube.studies.comparison.figures import Album
+from hushcube.studies.comparison.results import NOISY, Comparison, Trial
 from hushcube.tiling.threads import thread_count
 
 log = logging.getLogger(__name__)

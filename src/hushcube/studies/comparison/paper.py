@@ -3,8 +3,8 @@
 import math
 
 from hushcube.metrics.scores import COLUMNS
-from hushcube.studies.comparison_methods import Contender
-from hushcube.studies.comparison_results import NOISY, Comparison, spell_value
+from hushcube.studies.comparison.contenders import Contender
+from hushcube.studies.comparison.results import NOISY, Comparison, spell_value
 from hushcube.studies.tables import markdown_table
 
 NOISES = ("gaussian:0.1", "gaussian:0.2")

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hushcube.learn import eigennet_filters as filters
+from hushcube.learn.eigennet import filters
 
 
 def random(*shape, seed=0, dtype=torch.float32):

@@ -1,0 +1,1 @@
+"""What only the shipped network needs: its layers, its training data and its export."""

@@ -1,0 +1,1 @@
+"""Training runs that differ in their augmentation, paired by seed."""
