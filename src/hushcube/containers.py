@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from hushcube.cube import Cube
-from hushcube.errors import InputError
+from hushcube.cube import Cube, checked_band_axis
+from hushcube.errors import InputError, OptionError
 
-_BAND_NAMES = ("band", "wavelength", "channel", "spectral", "lambda", "wl", "wvl")
+Dress = Callable[[Cube], Any]
 
 
 def as_cube(source: Any) -> Cube:
@@ -19,16 +19,26 @@ def as_cube(source: Any) -> Cube:
     return unwrap(source)[0]
 
 
-def unwrap(source: Any) -> tuple[Cube, Callable[[Cube], Any]]:
-    """The cube in ``source``, and a function that dresses a result as ``source`` is."""
+def unwrap(source: Any, band_axis: int | None = None) -> tuple[Cube, Dress]:
+    """The cube in ``source``, and a function that dresses a result as ``source`` is.
+
+    ``band_axis`` says which axis of an array holds the bands, if not the last.
+    """
+    band_axis = checked_band_axis(band_axis)
     if isinstance(source, Cube):
+        if band_axis is not None:
+            raise OptionError("a Cube has its bands last: give band_axis to hushcube.read instead")
         return source, lambda result: result
     if isinstance(source, str | PathLike):
         raise InputError(f"expected a cube, not a file name: pass hushcube.read({str(source)!r})")
     if _is(source, "xarray", "Dataset"):
         raise InputError(f"pass one variable of the Dataset: it has {list(source.data_vars)}")
     if _is(source, "xarray", "DataArray"):
-        return _unwrap_xarray(source)
+        return _unwrap_xarray(source, band_axis)
+    if band_axis not in (None, 2):
+        array = _checked(source if is_lazy(source) else np.asanyarray(source))
+        cube, dress = unwrap(np.moveaxis(array, band_axis, 2))
+        return cube, lambda result: np.moveaxis(dress(result), 2, band_axis)
     if is_lazy(source):
         return _unwrap_dask(source)
     if isinstance(source, np.ma.MaskedArray):
@@ -60,7 +70,7 @@ def _checked(array: Any) -> Any:
     return array
 
 
-def _unwrap_dask(source: Any) -> tuple[Cube, Callable[[Cube], Any]]:
+def _unwrap_dask(source: Any) -> tuple[Cube, Dress]:
     if np.isnan(source.shape).any():
         raise InputError("the Dask array's shape is unknown: call compute_chunk_sizes() first")
     if not isinstance(source._meta, np.ma.MaskedArray):
@@ -74,45 +84,17 @@ def _unwrap_dask(source: Any) -> tuple[Cube, Callable[[Cube], Any]]:
     return Cube(_checked(da.ma.getdata(source)), mask=da.ma.getmaskarray(source)), masked
 
 
-def _unwrap_xarray(source: Any) -> tuple[Cube, Callable[[Cube], Any]]:
-    _checked(source)
-    named = [dim for dim in source.dims if str(dim).lower().startswith(_BAND_NAMES)]
-    if len(named) != 1:
-        raise InputError(
-            f"cannot tell which of the dimensions {source.dims} holds the bands: "
-            "rename it to 'band' or 'wavelength'"
-        )
-    ordered = source.transpose(..., named[0])
-    cube, dress = unwrap(ordered.data)
-    along_bands = {
-        str(name).lower(): np.asarray(coordinate)
-        for name, coordinate in source.coords.items()
-        if coordinate.dims == (named[0],) and coordinate.dtype.kind in "biuf"
-    }
-    wavelengths = next(
-        (v for k, v in along_bands.items() if k in ("wavelength", "wavelengths")), None
-    )
-    good = along_bands.get("good_wavelengths", along_bands.get("bbl"))
-    fills = (source.attrs.get(key) for key in ("_FillValue", "nodata", "missing_value"))
-    cube = replace(
-        cube,
-        wavelengths=None if wavelengths is None else wavelengths.astype(float),
-        wavelength_units=next(
-            (
-                str(source.coords[k].attrs["units"])
-                for k in ("wavelength", "wavelengths")
-                if k in source.coords and "units" in source.coords[k].attrs
-            ),
-            None,
-        ),
-        good_bands=None if good is None else good != 0,
-        nodata=next((float(fill) for fill in fills if fill is not None), None),
-    )
+def _unwrap_xarray(source: Any, band_axis: int | None) -> tuple[Cube, Dress]:
+    from hushcube.formats.labelled import from_xarray, with_history
+
+    ordered, metadata = from_xarray(_checked(source), band_axis)
+    bare, dress = unwrap(ordered.data)
+    cube = replace(bare, **metadata)
 
     def labelled(result: Cube) -> Any:
         array = ordered.copy(data=dress(result)).transpose(*source.dims)
         if result.data.dtype.kind != "f" and result.nodata != cube.nodata:
             array.attrs["_FillValue"] = result.nodata
-        return array
+        return with_history(array, result)
 
     return cube, labelled

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hushcube.errors import InputError
+from hushcube.errors import InputError, OptionError
 
 Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
@@ -59,10 +59,18 @@ def to_nanometres(values: Floats, units: str | None) -> Floats | None:
         with np.errstate(divide="ignore"):
             return _NANOMETRES_TIMES_UNIT[unit] / values
     counts = values[0] <= 1 and np.array_equal(values - values[0], np.arange(len(values)))
-    if unit == "index" or counts:
+    # Electronvolts are as often an energy loss as a photon's.
+    if unit in ("index", "ev", "kev") or counts:
         return None
     # No imaging spectrometer works below 50 nm or above 50 µm.
     return values * 1e3 if np.max(values) < 50 else values
+
+
+def checked_band_axis(axis: int | None) -> int | None:
+    """As 0, 1 or 2. It may count from the end."""
+    if axis is not None and (not isinstance(axis, int | np.integer) or not -3 <= axis < 3):
+        raise OptionError(f"the band axis is {axis!r}: give 0, 1 or 2")
+    return None if axis is None else int(axis) % 3
 
 
 class Raster(Protocol):
@@ -109,6 +117,8 @@ class Source:
     mask: Raster | None = None
     # Known only to the format's reader and writer.
     details: Mapping[str, Any] = field(default_factory=dict)
+    # Where the caller said that the bands are.
+    band_axis: int | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,6 +185,24 @@ class Cube:
             return None
         return to_nanometres(self.wavelengths, self.wavelength_units)
 
+    @property
+    def fwhm_nanometres(self) -> Floats | None:
+        """The widths of the bands in nanometres."""
+        if self.fwhm is None or self.wavelengths is None or (centres := self.nanometres) is None:
+            return None
+        known = self.wavelengths > 0
+        ratio = np.divide(centres, self.wavelengths, np.zeros(len(centres)), where=known)
+        return np.asarray(self.fwhm * ratio)
+
+    def to_xarray(self) -> Any:
+        """A lazy ``DataArray`` of (y, x, band) with the stored values, the map and all metadata.
+
+        Masked samples hold its ``_FillValue``. ``hushcube.write`` takes it back.
+        """
+        from hushcube.formats.labelled import to_xarray
+
+        return to_xarray(self)
+
     def __repr__(self) -> str:
         return f"<Cube {'; '.join(f'{name}: {text}' for name, text in self.summary().items())}>"
 
@@ -195,6 +223,7 @@ class Cube:
         lines = {"size": f"{rows} rows x {cols} columns x {bands} bands, {self.data.dtype}"}
         if self.source:
             lines["file"] = self.source.path.name
+            lines |= {"array": self.source.variable} if self.source.variable else {}
         if self.wavelengths is not None:
             span = f"{self.wavelengths.min():g} to {self.wavelengths.max():g}"
             lines["wavelengths"] = f"{span} {self.wavelength_units or ''}".strip()

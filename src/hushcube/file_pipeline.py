@@ -15,7 +15,8 @@ from numpy.typing import DTypeLike
 from hushcube.cube import Array, Cube
 from hushcube.errors import OutputError
 from hushcube.estimation import Survey
-from hushcube.formats import atomic, check_destination, default_output, envi, read
+from hushcube.formats import atomic, check_destination, default_output, derived, read
+from hushcube.formats.drivers import envi
 from hushcube.formats.stamp import Stamp
 from hushcube.formats.writing import draft_writer, files_of
 from hushcube.missing import declared_missing
@@ -150,7 +151,7 @@ def _residual_like(cube: Cube) -> Cube:
     attributes = {key: text for key, text in cube.attributes.items() if "offset values" not in key}
     blank = np.broadcast_to(np.float32(0), cube.shape)
     return replace(
-        cube, data=blank, nodata=None, offsets=None, history=history, attributes=attributes
+        derived(cube), data=blank, nodata=None, offsets=None, history=history, attributes=attributes
     )
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import hushcube as hc
 from hushcube.errors import InputError
-from hushcube.formats import envi_header
+from hushcube.formats.drivers import envi_header
 
 ORDERS = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
 

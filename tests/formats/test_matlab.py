@@ -5,7 +5,7 @@ from scipy.io import loadmat, matlab, savemat, whosmat
 
 import hushcube as hc
 from hushcube.errors import InputError, OptionError
-from hushcube.formats import matlab as hushcube_matlab
+from hushcube.formats.drivers import matlab as hushcube_matlab
 
 
 def forms(samples):

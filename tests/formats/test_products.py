@@ -225,10 +225,7 @@ def test_what_xarray_saves(tmp_path, samples, kind, axes):
     assert (cube.nanometres.tolist(), cube.nodata) == (CENTRES, -1)
     assert cube.georeference.transform == (30, 0, 0, 0, -30, 1000)
     with xarray.open_dataset(plus_one(path)) as new:
-        if kind == "scipy":
-            np.testing.assert_array_equal(new.rho, samples + 1)
-        else:
-            assert new.equals(dataset.assign(rho=dataset.rho + 1))
+        assert new.equals(dataset.assign(rho=dataset.rho + 1))
 
 
 @pytest.mark.parametrize("name", ["a.nc", "a.zarr"])

@@ -21,6 +21,7 @@ def folder(shared_data):
 def test_images_and_their_copies_equal_gdal(folder, tmp_path):
     patterns = ["*.img", "*.dat", "*.raw", "*.tif", "fakelan.lan", "darkReference", "envistat"]
     paths = [path for pattern in patterns for path in folder.glob(f"*/{pattern}")]
+    paths = [path for path in paths if path.parent.name not in ("as_saved", "built")]
     assert len(paths) == 18
     for path in paths:
         cube = hc.read(path)

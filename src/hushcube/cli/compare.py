@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from hushcube.cli.batch import expand
 from hushcube.cli.console import progress_bar
-from hushcube.cli.options import Area, Mask, Nodata, Overwrite, Peak, Variable
+from hushcube.cli.options import Area, BandAxis, Mask, Nodata, Overwrite, Peak, Variable
 from hushcube.cli.score import read_either
 from hushcube.errors import InputError, OptionError
 
@@ -48,6 +48,7 @@ def compare(
     ] = None,
     overwrite: Overwrite = False,
     variable: Variable = None,
+    band_axis: BandAxis = None,
     window: Area = None,
     nodata: Nodata = None,
     mask: Mask = None,
@@ -71,7 +72,17 @@ def compare(
         }
     paths = list(expand(inputs))
     cubes, stored = (
-        [read_either(path, variable, window=window, nodata=nodata, mask=mask) for path in group]
+        [
+            read_either(
+                path,
+                variable=variable,
+                band_axis=band_axis,
+                window=window,
+                nodata=nodata,
+                mask=mask,
+            )
+            for path in group
+        ]
         for group in (paths, _paired(paths, noisy or []))
     )
     # What each of many runs found would bury the tables.

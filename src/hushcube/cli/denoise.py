@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from hushcube.cli.batch import Batch, expand
 from hushcube.cli.console import progress_bar
-from hushcube.cli.options import Area, Mask, Memory, Nodata, Overwrite, Variable
+from hushcube.cli.options import Area, BandAxis, Mask, Memory, Nodata, Overwrite, Variable
 from hushcube.errors import OptionError
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ def denoise(
     scheduler: Annotated[str | None, Option(help="A Dask cluster, like tcp://host:8786.")] = None,
     overwrite: Overwrite = False,
     variable: Variable = None,
+    band_axis: BandAxis = None,
     window: Area = None,
     nodata: Nodata = None,
     mask: Mask = None,
@@ -83,7 +84,9 @@ def denoise(
     options |= {"memory": memory, "scheduler": scheduler, "overwrite": overwrite}
 
     def open_cube(path: Path) -> "Cube":
-        return read(path, variable=variable, window=window, nodata=nodata, mask=mask)
+        return read(
+            path, variable=variable, band_axis=band_axis, window=window, nodata=nodata, mask=mask
+        )
 
     found, output = expand(inputs), None if destination is None else Path(destination)
     names_a_file = output is not None and not _is_folder(str(destination))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hushcube.cli.console import progress_bar
-from hushcube.cli.options import Area, AsJson, Mask, Memory, Nodata, Variable
+from hushcube.cli.options import Area, AsJson, BandAxis, Mask, Memory, Nodata, Variable
 
 if TYPE_CHECKING:
     from hushcube.cube import Cube
@@ -19,6 +19,7 @@ def info(
     as_json: AsJson = False,
     memory: Memory = None,
     variable: Variable = None,
+    band_axis: BandAxis = None,
     window: Area = None,
     nodata: Nodata = None,
     mask: Mask = None,
@@ -27,7 +28,9 @@ def info(
     from hushcube.formats import read
     from hushcube.pipeline import survey
 
-    cube = read(path, variable=variable, window=window, nodata=nodata, mask=mask)
+    cube = read(
+        path, variable=variable, band_axis=band_axis, window=window, nodata=nodata, mask=mask
+    )
     with progress_bar() as advance:
         advance("Surveying", 0, 1)
         found = survey(cube, memory=memory)

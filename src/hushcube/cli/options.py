@@ -11,6 +11,13 @@ Variable = Annotated[
     str | None,
     Option(help="The array to take from a MATLAB, HDF5 or Zarr file.", rich_help_panel=_READING),
 ]
+BandAxis = Annotated[
+    int | None,
+    Option(
+        help="The axis of the stored array that holds the bands, 0 to 2, if the file cannot say.",
+        rich_help_panel=_READING,
+    ),
+]
 Area = Annotated[
     str | None,
     Option(

@@ -11,7 +11,7 @@ import numpy as np
 from hushcube.cube import Cube, Raster
 from hushcube.errors import OutputError
 from hushcube.file_pipeline import denoise_file, files_named_in
-from hushcube.formats import atomic, read
+from hushcube.formats import atomic, read_back
 from hushcube.tiling.windows import strips
 
 _MARK = "checksums of the input and the settings: "
@@ -25,7 +25,7 @@ def mark_of(cube: Cube, method: str, settings: Mapping[str, Any]) -> str:
 
 
 def check_result(output: Path, cube: Cube, method: str, settings: Mapping[str, Any]) -> None:
-    written = _read_back(output, cube)
+    written = read_back(output, cube)
     marks = [line for line in written.history if line.startswith(_MARK)]
     if marks:
         theirs, ours = marks[-1].split(), mark_of(cube, method, settings).split()
@@ -45,14 +45,7 @@ def _comes_out_again(written: Cube, cube: Cube, method: str, settings: Mapping[s
         return False
     with atomic.staging(written.source.path) as folder:
         again = denoise_file(cube, folder / written.source.path.name, method, **settings).path
-        return _cube_checksum(_read_back(again, cube)) == _cube_checksum(written)
-
-
-def _read_back(output: Path, cube: Cube) -> Cube:
-    """A copy of the cube's file holds the result under the same name."""
-    assert cube.source
-    same_kind = cube.source.path.suffix.lower() == output.suffix.lower()
-    return read(output, variable=cube.source.variable if same_kind else None)
+        return _cube_checksum(read_back(again, cube)) == _cube_checksum(written)
 
 
 def _cube_checksum(cube: Cube) -> str:

@@ -9,8 +9,7 @@ import typer
 from typer import Argument
 
 from hushcube.cli.console import progress_bar
-from hushcube.cli.options import Area, AsJson, Mask, Nodata, Peak, Variable
-from hushcube.errors import OptionError
+from hushcube.cli.options import Area, AsJson, BandAxis, Mask, Nodata, Peak, Variable
 
 if TYPE_CHECKING:
     from hushcube.cube import Cube
@@ -22,6 +21,7 @@ def score(
     peak: Peak = None,
     as_json: AsJson = False,
     variable: Variable = None,
+    band_axis: BandAxis = None,
     window: Area = None,
     nodata: Nodata = None,
     mask: Mask = None,
@@ -30,11 +30,12 @@ def score(
     from hushcube import metrics
     from hushcube.metrics.scores import COLUMNS
 
-    second = read_either(reference, variable, window=window, nodata=nodata, mask=mask)
-    first = read_either(estimate, variable, nodata=nodata)
+    options = {"variable": variable, "band_axis": band_axis, "nodata": nodata}
+    second = read_either(reference, window=window, mask=mask, **options)
+    first = read_either(estimate, **options)
     # An estimate that was made from the window is the window already.
     if window is not None and first.shape != second.shape:
-        first = read_either(estimate, variable, window=window, nodata=nodata)
+        first = read_either(estimate, window=window, **options)
     with progress_bar() as advance:
         advance("Scoring", 0, 1)
         scores = metrics.score(first, second, peak)
@@ -47,14 +48,11 @@ def score(
     typer.echo("\n".join([f"{'Peak':<15}{scores.peak:g}", *scores.notes]))
 
 
-def read_either(path: Path, variable: str | None, **options: Any) -> "Cube":
-    """Read one of several files that share a ``--variable``, which only some formats have."""
-    from hushcube.formats import read
+def read_either(path: Path, **options: Any) -> "Cube":
+    """Read one of several files that share options which only some formats have."""
+    from hushcube.formats.reading import NeedlessOptionError, read
 
     try:
-        return read(path, variable=variable, **options)
-    except OptionError:
-        cube = read(path, **options)
-        if cube.source and cube.source.variable is not None:
-            raise
-        return cube
+        return read(path, **options)
+    except NeedlessOptionError as error:
+        return read_either(path, **options | {error.option: None})

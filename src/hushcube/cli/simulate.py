@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from hushcube.cli.console import progress_bar
-from hushcube.cli.options import Area, Mask, Nodata, Overwrite, Peak, Variable
+from hushcube.cli.options import Area, BandAxis, Mask, Nodata, Overwrite, Peak, Variable
 
 
 def simulate(
@@ -29,6 +29,7 @@ def simulate(
     ] = None,
     overwrite: Overwrite = False,
     variable: Variable = None,
+    band_axis: BandAxis = None,
     window: Area = None,
     nodata: Nodata = None,
     mask: Mask = None,
@@ -39,7 +40,9 @@ def simulate(
     from hushcube.studies.simulation import simulate_file
 
     model = parse_noise(noise)
-    cube = read(path, variable=variable, window=window, nodata=nodata, mask=mask)
+    cube = read(
+        path, variable=variable, band_axis=band_axis, window=window, nodata=nodata, mask=mask
+    )
     output = output or default_output(cube, "noisy")
     with progress_bar() as bar:
         peak = simulate_file(

@@ -11,13 +11,25 @@ import numpy as np
 
 from hushcube.cube import Georeference, as_unicode
 from hushcube.errors import InputError
-from hushcube.formats import envi_header
+from hushcube.formats.drivers import envi_header
 from hushcube.host import ignoring_warnings
 
 log = logging.getLogger(__name__)
 
 PROJECTION_KEYS = ("map info", "projection info", "coordinate system string")
 KEYS = (*PROJECTION_KEYS, "geo points", "rpc info")
+_PER_DEGREE = {"minutes": 60, "seconds": 3600}
+_GDAL_SETTINGS = {
+    "GDAL_CACHEMAX": 32 * 2**20,
+    # It then asks for each sidecar by name, instead of listing the whole folder.
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+    # A VRT can hold code, which the environment may have allowed for other programs.
+    "GDAL_VRT_ENABLE_PYTHON": "NO",
+    # Seconds, after which a server that has fallen silent is given up.
+    "GDAL_HTTP_CONNECTTIMEOUT": 30,
+    "GDAL_HTTP_LOW_SPEED_TIME": 60,
+    "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+}
 _ONE_PIXEL = {"samples": "2", "lines": "1", "bands": "1", "data type": "1", "interleave": "bsq"}
 
 
@@ -62,10 +74,10 @@ def from_envi(fields: Mapping[str, str], name: str) -> Georeference | None:
 def _transform_of(map_info: str) -> tuple[float, ...] | None:
     """As GDAL reads it, so that both agree on where a rotated scene lies."""
     words = envi_header.items(map_info)
-    options = dict(word.lower().replace(" ", "").split("=", 1) for word in words if "=" in word)
     try:
-        col, row, x, y, width, height = map(float, words[1:7])
-        degrees = float(options.get("rotation", 0))
+        col, row = map(float, words[1:3])
+        x, y, width, height = (float(word) / _per_unit(words) for word in words[3:7])
+        degrees = float(_options(words).get("rotation", 0))
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     except ValueError:
         return None
@@ -75,6 +87,15 @@ def _transform_of(map_info: str) -> tuple[float, ...] | None:
     return cos * width, sin * width, x, sin * height, -cos * height, y
 
 
+def _options(words: list[str]) -> dict[str, str]:
+    return dict(word.lower().replace(" ", "").split("=", 1) for word in words if "=" in word)
+
+
+def _per_unit(words: list[str]) -> int:
+    """How many of the numbers in ``map info`` make a unit of the projection."""
+    return _PER_DEGREE.get(_options(words).get("units", ""), 1)
+
+
 def to_envi(place: Georeference) -> dict[str, str]:
     fields = dict(place.envi)
     stated = _transform_of(fields.get("map info", ""))
@@ -82,7 +103,7 @@ def to_envi(place: Georeference) -> dict[str, str]:
         a, b, x, d, e, y = place.transform
         if stated and same_transform((*stated[:2], x, *stated[3:5], y), place.transform):
             words = envi_header.items(fields["map info"])
-            words[1:5] = "1", "1", repr(x), repr(y)
+            words[1:5] = "1", "1", repr(x * _per_unit(words)), repr(y * _per_unit(words))
             fields["map info"] = "{" + ", ".join(words) + "}"
         else:
             fields = _words_from_gdal(place)
@@ -118,11 +139,17 @@ def crs_of(place: Georeference) -> str | None:
     with gdal(), MemoryFile(b"\0\0", filename="map.img") as data:
         folder = data.name.split("/")[2]
         with MemoryFile(header, dirname=folder, filename="map.hdr"), data.open("ENVI") as image:
-            if not image.crs:
-                return None
-            # ENVI's dialect has no authority codes, which programs need to see two grids as one.
-            code = image.crs.to_epsg(confidence_threshold=70)
-            return str((image.crs.from_epsg(code) if code else image.crs).to_wkt())
+            return with_code(image.crs.to_wkt()) if image.crs else None
+
+
+def with_code(crs: str) -> str:
+    """Well-known text, with the EPSG code that programs need to see two grids as one."""
+    from rasterio.crs import CRS
+
+    with gdal():
+        given = CRS.from_user_input(crs)
+        code = given.to_epsg(confidence_threshold=70)
+        return str((CRS.from_epsg(code) if code else given).to_wkt())
 
 
 def _words_from_gdal(place: Georeference) -> dict[str, str]:
@@ -141,12 +168,12 @@ def _words_from_gdal(place: Georeference) -> dict[str, str]:
 
 @contextmanager
 def gdal(**options: Any) -> Iterator[None]:
-    """GDAL with a small block cache, and no complaint about images that have no map."""
+    """GDAL with our settings, and no complaint about images that have no map."""
     import rasterio
     from rasterio.errors import NotGeoreferencedWarning
 
     with (
         ignoring_warnings(category=NotGeoreferencedWarning),
-        rasterio.Env(GDAL_CACHEMAX=32 * 2**20, **options),
+        rasterio.Env(**_GDAL_SETTINGS | options),
     ):
         yield

@@ -27,14 +27,16 @@ def to_json(cube: Cube) -> str:
     )
 
 
-def from_json(text: str | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
-    """The arguments of a Cube. None if a program has cropped or scaled the samples since."""
+def from_json(
+    text: str | None, shape: tuple[int, ...], dtype: np.dtype[Any] | None
+) -> dict[str, Any]:
+    """The arguments of a Cube. None if a program has cropped or converted the samples since."""
     if not text:
         return {}
     values = json.loads(text)
     if values["version"] > _VERSION:
         raise InputError("the file comes from a newer hushcube: upgrade to read it")
-    if (tuple(values["shape"]), values["dtype"]) != (shape, dtype.name):
+    if tuple(values["shape"]) != shape or (dtype is not None and values["dtype"] != dtype.name):
         return {}
     found = {name: _with_tuples(values[name]) for name in _FIELDS if name in values}
     if "georeference" in found:

@@ -34,6 +34,12 @@ def inverse(order: Order) -> Order:
     return tuple(order.index(axis) for axis in range(3))
 
 
+def order_with_bands_at(axis: int) -> Order:
+    order = [0, 1]
+    order.insert(axis, 2)
+    return tuple(order)
+
+
 def interleave_of(order: Order) -> str:
     return list(INTERLEAVES)[order.index(2)]
 
@@ -120,6 +126,17 @@ class Cropped(LazyRaster):
         out[...] = self.whole[
             top + rows.start : top + rows.stop, left + cols.start : left + cols.stop, bands
         ]
+
+
+class Converted(LazyRaster):
+    """Samples that a file stores in a narrower type than the one it means."""
+
+    def __init__(self, stored: LazyRaster, dtype: np.dtype[Any]) -> None:
+        super().__init__(stored.path, stored.shape, dtype)
+        self.stored = stored
+
+    def fill(self, box: Box, out: Array) -> None:
+        out[...] = self.stored[box]
 
 
 class Joined(LazyRaster):

@@ -4,26 +4,43 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hushcube.cube import Cube, Raster
+from hushcube.cube import Cube, Raster, checked_band_axis
 from hushcube.errors import InputError, OptionError
-from hushcube.formats import georeferencing, table
+from hushcube.formats import finding, georeferencing, table
 from hushcube.formats.atomic import StrPath, absolute
 from hushcube.formats.casting import can_hold
 from hushcube.formats.checks import unreadable_as_error
+from hushcube.formats.contract import Request
+from hushcube.formats.drivers import envi
+from hushcube.formats.paths import address_in
 from hushcube.formats.rasters import Cropped, Flagged, non_zero
 from hushcube.tiling.windows import Window
 
 WindowLike = str | tuple[int, int, int, int] | tuple[slice, slice]
 
 
+class NeedlessOptionError(OptionError):
+    """An option that means something only for files of other formats."""
+
+    def __init__(self, cause: str, option: str) -> None:
+        super().__init__(cause, option)
+        self.cause, self.option = cause, option
+
+    def __str__(self) -> str:
+        return f"{self.cause}: leave out --{self.option.replace('_', '-')}"
+
+
 def read(
     path: StrPath,
     *,
     variable: str | None = None,
+    band_axis: int | None = None,
     window: WindowLike | None = None,
     nodata: float | None = None,
     mask: StrPath | ArrayLike | None = None,
@@ -31,15 +48,18 @@ def read(
     """Open a cube. Its samples are read when ``cube.data`` is sliced.
 
     Args:
-        path: A file in any supported format, a Zarr store, or a folder of one image per band.
+        path: A file in any supported format, a Zarr store, a folder of one image per band or of
+            one product, or the ``https`` address of a GeoTIFF.
         variable: The array to take from a MATLAB, HDF5, NetCDF or Zarr file that holds several.
+        band_axis: Which axis of the stored array holds the bands: 0, 1 or 2, not counting further
+            axes of length 1. For files that do not say; an output of their kind keeps the order.
         window: The part to read: ``"top:bottom,left:right"``, two slices, or those four numbers.
             The georeferencing follows it.
         nodata: The stored value that marks missing samples, in place of the file's own.
         mask: An image's path or an array, non-zero where samples are missing. It has one band
             or the cube's, and the size of the whole scene or of the window.
     """
-    cube = _open(absolute(path), variable, flat=False)
+    cube = _open(path, variable=variable, band_axis=checked_band_axis(band_axis))
     scene = cube.shape
     area = Window.whole(scene) if window is None else parse_window(window, scene)
     if area != Window.whole(scene):
@@ -54,17 +74,42 @@ def read(
     return cube if mask is None else _masked(cube, mask, area, scene)
 
 
-def _open(path: Path, variable: str | None, flat: bool) -> Cube:
+def _open(given: StrPath, **options: Any) -> Cube:
+    address = address_in(given)
+    path = absolute(_name_at(address) if address else given)
     with unreadable_as_error(path):
-        if not path.exists():
-            raise InputError(f"{path} does not exist: check the path")
-        if not path.is_dir() and not (path.is_file() and path.stat().st_size):
-            raise InputError(f"{path.name} is empty or not a regular file: copy it again")
-        cube = table.open_cube(path, variable, flat)
+        request = Request(path if address else _file_meant_by(path), address=address, **options)
+        cube = table.open_cube(request)
     assert cube.source
-    if variable is not None and cube.source.variable is None:
-        raise OptionError(f"{path.name} has no named variables: leave out --variable")
-    return cube
+    if request.variable is not None and cube.source.variable is None:
+        raise NeedlessOptionError(f"{path.name} has no named variables", "variable")
+    if request.band_axis is not None and "bands assumed" not in cube.source.details:
+        raise NeedlessOptionError(f"{path.name} says where its bands are", "band_axis")
+    return replace(cube, source=replace(cube.source, band_axis=request.band_axis))
+
+
+def _name_at(address: str) -> str:
+    name = Path(unquote(urlsplit(address).path)).name
+    return name if name.strip(".~") else "image"
+
+
+def _file_meant_by(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"{path} does not exist: check the path")
+    if path.is_dir():
+        return path if finding.is_cube_folder(path) else finding.only_scene(path)
+    if not path.is_file() or not path.stat().st_size:
+        raise InputError(f"{path.name} is empty or not a regular file: copy it again")
+    return envi.image_of(path)
+
+
+def read_back(output: StrPath, like: Cube) -> Cube:
+    """Open what was written for a cube. A file of its input's kind holds it in the same place."""
+    source = like.source
+    if source is None or table.output_for(Path(output), like) not in table.own_outputs(like):
+        return read(output)
+    is_copy = table.output_for(Path(output), like).is_copy
+    return read(output, variable=source.variable if is_copy else None, band_axis=source.band_axis)
 
 
 def parse_window(window: WindowLike, shape: tuple[int, ...]) -> Window:
@@ -120,7 +165,7 @@ def _masked(cube: Cube, mask: StrPath | ArrayLike, window: Window, scene: tuple[
     assert source
     flags: Raster
     if isinstance(mask, str | os.PathLike):
-        image = _open(absolute(mask), None, flat=True)
+        image = _open(mask, flat=True)
         assert image.source
         flags, source = image.data, replace(source, files=source.files + image.source.files)
     else:
@@ -134,27 +179,3 @@ def _masked(cube: Cube, mask: StrPath | ArrayLike, window: Window, scene: tuple[
         flags = Cropped(source.path, flags, window)
     tests = [(raster, non_zero) for raster in (flags, cube.mask) if raster is not None]
     return replace(cube, mask=Flagged(source.path, tests), source=source)
-
-
-def find_cubes(folder: StrPath) -> list[Path]:
-    """One path for each cube in the folder and the folders below it, in order of name.
-
-    A folder that is itself a cube (one image per band, or a Zarr store) gives just itself.
-    """
-    root = Path(folder).expanduser()
-    if not root.is_dir():
-        raise InputError(f"{root} is not a folder: check the path")
-    if table.looks_like_cube(root):
-        return [root]
-    found = []
-    with unreadable_as_error(root):
-        for path in sorted(root.iterdir()):
-            if table.looks_like_cube(path):
-                found.append(path)
-            elif (
-                path.is_dir()
-                and path.name[0] != "."
-                and not root.resolve().is_relative_to(path.resolve())
-            ):
-                found += find_cubes(path)
-    return found

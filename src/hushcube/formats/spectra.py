@@ -8,10 +8,11 @@ import numpy as np
 
 from hushcube.cube import Array, Cube, Floats, to_nanometres
 from hushcube.errors import InputError
-from hushcube.formats import envi, spreadsheet
+from hushcube.formats import spreadsheet
 from hushcube.formats.atomic import StrPath, absolute
 from hushcube.formats.casting import is_nodata
 from hushcube.formats.checks import unreadable_as_error
+from hushcube.formats.drivers import envi
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ def read_spectra(path: StrPath, cube: Cube) -> Floats:
         spectra, centres = _read_library(file) if is_library else _read_table(file, cube)
     spectra = np.where(np.abs(spectra) < _LARGEST_VALUE, spectra, np.nan)
     bands, target = cube.shape[2], cube.nanometres
+    by_wavelength = centres is not None
     if centres is None or target is None:
         if spectra.shape[1] != bands:
             lacking = "the cube" if centres is not None else file.name
@@ -54,7 +56,9 @@ def read_spectra(path: StrPath, cube: Cube) -> Floats:
         if np.isfinite(spectrum).sum() < min(2, bands) or not np.nan_to_num(spectrum).any():
             raise InputError(f"spectrum {number} in {file.name} is empty or all zero: remove it")
     _check_coverage(file, centres, target, cube.good_bands)
-    return np.array([_resampled(one, centres, target, _widths(cube, target)) for one in spectra])
+    widths = cube.fwhm_nanometres if by_wavelength else None
+    widths = np.zeros(bands) if widths is None else widths
+    return np.array([_resampled(one, centres, target, widths) for one in spectra])
 
 
 def _read_library(path: Path) -> tuple[Array, Array | None]:
@@ -211,14 +215,6 @@ def _check_coverage(path: Path, centres: Array, target: Array, good: Array | Non
         raise InputError(f"{spans}: check the wavelengths and name their unit in the heading")
     if outside:
         log.warning("%s: each spectrum keeps its end value over %d bands", spans, outside)
-
-
-def _widths(cube: Cube, target: Array) -> Array:
-    """In nanometres; zero where unknown."""
-    if cube.fwhm is None or cube.wavelengths is None or cube.nanometres is None:
-        return np.zeros(len(target))
-    ratio = np.divide(target, cube.wavelengths, np.zeros(len(target)), where=cube.wavelengths > 0)
-    return np.asarray(cube.fwhm * ratio)
 
 
 def _resampled(spectrum: Array, centres: Array, target: Array, widths: Array) -> Array:

@@ -26,7 +26,7 @@ from hushcube.formats.rasters import Box, LazyRaster, Order, copy_by_rows
 from hushcube.formats.raw import Layout
 
 # Up to this size, decoding again costs less than a temporary file.
-_SMALL_BYTES = 32_000_000
+SMALL_BYTES = 32_000_000
 _UNIT_BYTES = 16_000_000
 
 
@@ -80,7 +80,7 @@ class BlockRaster(LazyRaster):
         dtype: Any,
         order: Order,
         block: tuple[int, ...] | None,
-        keep_above: int = _SMALL_BYTES,
+        keep_above: int = SMALL_BYTES,
     ) -> None:
         super().__init__(path, shape, dtype)
         self._layout = Layout(self.shape, self.dtype, order)

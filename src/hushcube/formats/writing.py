@@ -14,11 +14,12 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hushcube.containers import as_cube
-from hushcube.cube import Array, Cube
+from hushcube.cube import Array, Cube, Flags, Source
 from hushcube.errors import InputError, OptionError, OutputError
-from hushcube.formats import atomic, casting, table, zarr_store
+from hushcube.formats import atomic, casting, labelled, table
 from hushcube.formats.atomic import StrPath
+from hushcube.formats.contract import Output, details_of
+from hushcube.formats.drivers import zarr_store
 from hushcube.formats.rasters import LazyRaster
 from hushcube.formats.raw import Layout, RawRaster
 from hushcube.tiling.threads import thread_count
@@ -34,14 +35,18 @@ class Writer:
 
     A block of the output's ``dtype`` is stored as it is, and marks missing samples with the
     output's ``nodata``. Any other block marks them with the input's nodata, NaN or a mask, and is
-    rounded and clipped here.
+    rounded and clipped here. With ``mask_to_nodata``, the input file's own mask marks them too.
     """
 
-    def __init__(self, file: IO[bytes], layout: Layout, like: Cube) -> None:
+    def __init__(self, file: IO[bytes], layout: Layout, like: Cube, mask_to_nodata: bool) -> None:
         self.dtype: np.dtype[Any] = layout.dtype.newbyteorder("=")
         retyped = self.dtype != like.data.dtype
         self.nodata = casting.stored_nodata(like.nodata, self.dtype) if retyped else like.nodata
         self._file, self._layout, self._like = file, layout, like
+        self._mask = like.source.mask if like.source and mask_to_nodata else None
+        if self._mask is not None and self.nodata is None:
+            self.nodata = casting.spare_value(self.dtype)
+        self._masked_samples = 0
         self._lock = threading.Lock()
         self._windows: list[Window] = []
         self._spare_taken = False
@@ -53,8 +58,8 @@ class Writer:
         if block.shape != (*window.shape, shape[2]) or window != window.grown(0, shape):
             raise ValueError(f"a block of {block.shape} at {window} does not fit {shape}")
         with self._lock:
-            if block.dtype != self.dtype or np.ma.is_masked(block):
-                block = self._converted(block)
+            if block.dtype != self.dtype or np.ma.is_masked(block) or self._mask is not None:
+                block = self._converted(block, self._masked(window, block.shape))
             self._layout.write(self._file, (*window.slices, slice(0, shape[2])), np.asarray(block))
             self._windows.append(window)
 
@@ -63,9 +68,21 @@ class Writer:
         data = RawRaster(Path(self._file.name), self._layout)
         return replace(self._like, data=data, nodata=self.nodata)
 
-    def _converted(self, block: Array) -> Array:
-        values = np.asarray(block)
-        missing = casting.is_nodata(values, self._like.nodata) | np.ma.getmask(block)
+    def _masked(self, window: Window, shape: tuple[int, ...]) -> Flags:
+        if self._mask is None or self._like.mask is None:
+            return np.zeros((1, 1, 1), bool)
+        masked = np.broadcast_to(self._mask[window.slices], shape)
+        # Samples that have been rebuilt since are no longer in the cube's mask.
+        if self._like.mask is not self._mask:
+            masked = masked & np.asarray(self._like.mask[window.slices], bool)
+        self._masked_samples += int(np.count_nonzero(masked))
+        return masked
+
+    def _converted(self, block: Array, masked: Flags) -> Array:
+        values, marker = np.asarray(block), self._like.nodata
+        if marker is not None and values.dtype == self.dtype:
+            marker = self.nodata
+        missing = casting.is_nodata(values, marker) | np.ma.getmask(block) | masked
         if self.dtype.kind != "f":
             missing |= ~np.isfinite(values)
             if self._like.data.dtype.kind == "f":
@@ -91,6 +108,13 @@ class Writer:
         rows, cols, _ = self._layout.shape
         if sum(math.prod(window.shape) for window in set(self._windows)) < rows * cols:
             raise ValueError("the output was closed before all its windows were written")
+        if self._masked_samples:
+            log.warning(
+                "the output has no place for the input's mask, so the %s samples under it now "
+                "hold the nodata value %g",
+                f"{self._masked_samples:,}",
+                self.nodata,
+            )
         if 0 < self._largest_rounded < 4:
             log.warning(
                 "no value is above %.2g, so rounding to %s has erased the detail: use float32",
@@ -117,7 +141,7 @@ def check_destination(
     for file in reversed(files):
         atomic.check_free(file, overwrite, folder=is_store)
     atomic.remove_leftovers(files[-1])
-    needed = output.layout(like, stored).end * (2 if output.converts else 1)
+    needed = output.layout(like, stored).end * output.copies
     if (free := shutil.disk_usage(target.parent).free) < needed:
         raise OutputError(
             f"writing {target.name} needs {needed / 1e6:,.1f} MB but {target.parent} has "
@@ -131,7 +155,7 @@ def files_of(path: StrPath, like: Cube) -> list[Path]:
     return table.output_for(target, like).files(target, like)
 
 
-def _stored_type(output: table.Output, like: Cube, dtype: DTypeLike | None) -> np.dtype[Any]:
+def _stored_type(output: Output, like: Cube, dtype: DTypeLike | None) -> np.dtype[Any]:
     if dtype is None:
         own = like.data.dtype.name
         return np.dtype(_WIDER[own] if own in ("bool", *output.lacks) else own)
@@ -166,10 +190,10 @@ def draft_writer(
     output = table.output_for(target, like)
     layout = output.layout(like, _stored_type(output, like, dtype))
     drafts = publication.drafts(files_of(target, like))
-    samples = drafts[0].with_name("samples.partial") if output.converts else drafts[0]
+    samples = drafts[0].with_name("samples.partial") if output.copies > 1 else drafts[0]
     with samples.open("w+b") as file:
         file.truncate(layout.end)
-        writer = Writer(file, layout, like)
+        writer = Writer(file, layout, like, _has_mask_without_place(output, like, layout.dtype))
         yield writer
         writer._finish()
     with atomic.failure_as_error(target, anything=True):
@@ -177,17 +201,21 @@ def draft_writer(
     _warn_of_losses(output, writer.written())
 
 
-def _warn_of_losses(output: table.Output, cube: Cube) -> None:
-    lost = []
-    if output.name == "NumPy":
-        held = {"wavelengths": cube.wavelengths, "nodata": cube.nodata, "map": cube.georeference}
-        lost = [name for name, value in held.items() if value is not None]
-    source = cube.source
-    if source and source.format == "GeoTIFF" != output.name and source.mask is not None:
-        lost.append("mask band")
-    if lost:
+def _has_mask_without_place(output: Output, like: Cube, dtype: np.dtype[Any]) -> bool:
+    mask = like.source.mask if like.source else None
+    if mask is None or like.mask is None or mask.shape not in (like.shape, (*like.shape[:2], 1)):
+        return False
+    return not output.leaves_masked(replace(like, data=np.broadcast_to(dtype.type(0), like.shape)))
+
+
+def _warn_of_losses(output: Output, cube: Cube) -> None:
+    for loss in output.losses(cube):
+        log.warning(loss)
+    if cube.source and details_of(cube).get("other arrays") and not output.is_copy:
         log.warning(
-            "%s files have no place for the %s: a GeoTIFF has", output.name, ", ".join(lost)
+            "the output holds the cube but not the other arrays of %s: only a copy in the same "
+            "format keeps those, with the size and metadata unchanged",
+            cube.source.path.name,
         )
 
 
@@ -198,17 +226,28 @@ def write(
 
     Args:
         path: Ends in .hdr (or .img, .dat, .bil ...), .tif, .mat, .npy, .nc, .h5 or .zarr.
-        cube: A Cube, or a (rows, cols, bands) array. Lazy and Dask data are streamed.
+        cube: A Cube, a (rows, cols, bands) array, or an xarray ``DataArray`` with its map and
+            metadata. Lazy and Dask data are streamed.
         overwrite: Replace an existing output. The cube's own input is never replaced.
         dtype: The type to store, if not the cube's. Integers are rounded and clipped.
     """
     if hasattr(cube, "dims"):
-        cube = as_cube(cube)
+        cube = _from_xarray(cube)
     if not isinstance(cube, Cube):
         cube = Cube(cube if hasattr(cube, "dtype") else np.asarray(cube))
     with open_writer(path, cube, dtype=dtype, overwrite=overwrite) as writer:
         for window, block in _blocks(cube.data):
             writer.write(window, np.asanyarray(block))
+
+
+def _from_xarray(array: Any) -> Cube:
+    ordered, metadata = labelled.from_xarray(array)
+    source = None
+    # Where xarray and rioxarray note the file that they read.
+    if isinstance(name := array.encoding.get("source"), str):
+        file = Path(name).absolute()
+        source = Source(file, "xarray", (file,), str(array.name or "") or None)
+    return Cube(ordered.data, source=source, **metadata)
 
 
 def _blocks(data: Any) -> Iterator[tuple[Window, Any]]:

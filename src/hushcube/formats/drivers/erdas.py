@@ -5,17 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from hushcube.cube import Cube, Georeference, Source
+from hushcube.cube import Cube, Georeference
 from hushcube.errors import InputError
+from hushcube.formats.contract import Request
+from hushcube.formats.paths import head
 from hushcube.formats.rasters import BIL
 from hushcube.formats.raw import Layout, RawRaster
 
 _HEADER_BYTES = 128
 
 
-def read(path: Path) -> Cube:
-    with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES)
+def recognises(path: Path) -> bool:
+    return path.suffix.lower() in (".lan", ".gis") and path.is_file()
+
+
+def read(request: Request) -> Cube:
+    path, header = request.path, head(request.path)
     if header[:6] not in (b"HEAD74", b"HEADER"):
         raise InputError(f"{path.name} does not begin like an ERDAS file: check its extension")
     # The byte order is not stated. The wrong one gives a size that the file is far from having.
@@ -34,7 +39,7 @@ def read(path: Path) -> Cube:
         RawRaster(path, Layout(shape, dtype, BIL, _HEADER_BYTES)),
         georeference=place if width and height else None,
         interleave="bil",
-        source=Source(path, "ERDAS", (path,)),
+        source=request.source(),
     )
 
 

@@ -2,17 +2,20 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hushcube.cube import Cube, Source
+from hushcube.cube import Cube, as_unicode
 from hushcube.errors import InputError, OutputError
-from hushcube.formats import envi_header, georeferencing
+from hushcube.formats import georeferencing
 from hushcube.formats.checks import read_text
-from hushcube.formats.envi_header import STRUCTURE, braced, plain_key, unbraced
+from hushcube.formats.contract import Output, Request, details_of
+from hushcube.formats.drivers import envi_header
+from hushcube.formats.drivers.envi_header import STRUCTURE, braced, plain_key, unbraced
+from hushcube.formats.paths import beside
 from hushcube.formats.rasters import INTERLEAVES, LazyRaster, interleave_of
 from hushcube.formats.raw import Layout, RawRaster
 from hushcube.formats.unpacking import DeflatedRaster
@@ -20,6 +23,7 @@ from hushcube.formats.unpacking import DeflatedRaster
 log = logging.getLogger(__name__)
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".hyspex", ".pix", ".sli")
+TIFF_SUFFIXES = (".tif", ".tiff", ".geotiff")
 TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 HISTORY = "hushcube history"
 _BAND_LISTS = {
@@ -29,6 +33,9 @@ _BAND_LISTS = {
     "data gain values": "gains",
     "data offset values": "offsets",
 }
+_NAMED_WAVELENGTH = re.compile(
+    r"(\d+(?:\.\d+)?) ?(nanomet[a-z]+|micromet[a-z]+|nm|um|µm)(?![a-z])", re.IGNORECASE
+)
 _PADDING_BYTES = 16
 _BAND_TAG = "band tag "
 _UNDERSTOOD = {
@@ -43,12 +50,37 @@ _UNDERSTOOD = {
 # Files that programs leave beside an image under the same stem.
 _NOT_SAMPLES = re.compile(
     r"\.(hdr|sta|stx|xml|ovr|aux|enp|prj|roi|txt|log|csv|json|html?|md|pdf|kml|png|jpe?g|bmp|gif"
-    r"|tiff?|npy|mat|nc|h5|he5|zarr|zip|bak|times|lcf)",
+    r"|tiff?|npy|mat|nc|h5|he5|zarr|zip|bak|times|lcf|vrt|lbl|tfw|lsm|hspy)",
     re.IGNORECASE,
 )
 
 
-def read(path: Path) -> Cube:
+def recognises(path: Path) -> bool:
+    if path.suffix.lower() == ".hdr":
+        return path.is_file()
+    header = header_of(path) if path.is_file() else None
+    if header is None or envi_header.is_esri(header):
+        return False
+    return path.suffix.lower() in ("", *DATA_SUFFIXES) or path in data_files(header)
+
+
+def scene_of(path: Path) -> Path | None:
+    """A header stands for its image, unless that is a library or is listed as a TIFF."""
+    if path.suffix.lower() != ".hdr" or beside(path, path.stem, [".sli"]) or tiff_of(path):
+        return None
+    return image_of(path)
+
+
+def image_of(path: Path) -> Path:
+    """The image of another format that a header describes; otherwise the path itself."""
+    if path.suffix.lower() != ".hdr":
+        return path
+    esri = _usual_data_files(path) if envi_header.is_esri(path) else []
+    return tiff_of(path) or (*esri, path)[0]
+
+
+def read(request: Request) -> Cube:
+    path = request.path
     header = path if path.suffix.lower() == ".hdr" else header_of(path)
     assert header
     fields = read_fields(header)
@@ -57,10 +89,12 @@ def read(path: Path) -> Cube:
             f"{header.name} is a spectral library, not an image: it can be given to --keep"
         )
     data = open_samples(header, fields, path)
+    suffix = data.path.suffix if data.path.suffix.lower() in DATA_SUFFIXES else None
+    details = {"name": f"{(data.path if suffix else header).stem}.hdr", "envi": suffix or ".img"}
     return Cube(
         data,
         interleave=interleave_of(_layout(fields, header.name).order),
-        source=Source(path, "ENVI", (data.path, header)),
+        source=request.source([data.path, header], details=details),
         **metadata_of(fields, data.shape[2], header.name),
     )
 
@@ -78,27 +112,44 @@ def is_library(fields: Mapping[str, str]) -> bool:
     return "spectral library" in fields.get("file type", "").lower()
 
 
+def headers_beside(image: Path) -> list[Path]:
+    return [file for stem in (image.name, image.stem) for file in beside(image, stem, [".hdr"])]
+
+
 def header_of(data: Path) -> Path | None:
     if _NOT_SAMPLES.fullmatch(data.suffix):
         return None
-    names = [stem + suffix for stem in (data.name, data.stem) for suffix in (".hdr", ".HDR")]
-    return next((header for name in names if (header := data.with_name(name)).is_file()), None)
+    return next(iter(headers_beside(data)), None)
+
+
+def tiff_of(header: Path) -> Path | None:
+    """The TIFF that a header describes, if it has no raw samples."""
+    exact = header.with_suffix("")
+    if exact.suffix.lower() in TIFF_SUFFIXES and exact.is_file():
+        return exact
+    found = beside(header, header.stem, TIFF_SUFFIXES)
+    return found[0] if found and not _usual_data_files(header) else None
 
 
 def data_files(header: Path) -> list[Path]:
     """The files that this header may describe, of the likeliest kind only."""
+    if (usual := _usual_data_files(header)) or not header.is_file():
+        return usual
+    # Only a suffix that no program is known to use needs a search of the folder.
+    others = (file for file in sorted(header.parent.iterdir()) if file.stem == header.stem)
+    return [file for file in others if file.is_file() and _describes(header, file)]
+
+
+def _usual_data_files(header: Path) -> list[Path]:
     if (exact := header.with_suffix("")).is_file() and exact.suffix.lower() in DATA_SUFFIXES:
         return [exact]
-    siblings = [
-        file
-        for file in sorted(header.parent.iterdir())
-        if header.stem in (file.name, file.stem)
-        and file.is_file()
-        and (own := header_of(file))
-        and own.name.lower() == header.name.lower()
-    ]
-    usual = [f for f in siblings if f.name == header.stem or f.suffix.lower() in DATA_SUFFIXES]
-    return usual or siblings
+    found = beside(header, header.stem, ("", *DATA_SUFFIXES))
+    return sorted(file for file in found if _describes(header, file))
+
+
+def _describes(header: Path, data: Path) -> bool:
+    own = header_of(data)
+    return own is not None and own.name.lower() == header.name.lower()
 
 
 def open_samples(header: Path, fields: Mapping[str, str], given: Path) -> LazyRaster:
@@ -113,7 +164,7 @@ def open_samples(header: Path, fields: Mapping[str, str], given: Path) -> LazyRa
         names = " or ".join(file.name for file in found)
         raise InputError(f"{header.name} could describe {names}: give the data file's path instead")
     data = found[0]
-    if _whole_number(fields, "file compression", header.name, 0):
+    if whole_number(fields, "file compression", header.name, 0):
         return DeflatedRaster(data, layout)
     raster = RawRaster(data, layout)
     if (size := data.stat().st_size) > layout.end:
@@ -130,14 +181,14 @@ def open_samples(header: Path, fields: Mapping[str, str], given: Path) -> LazyRa
 
 
 def _layout(fields: Mapping[str, str], name: str) -> Layout:
-    shape = tuple(_whole_number(fields, key, name) for key in ("lines", "samples", "bands"))
-    code = _whole_number(fields, "data type", name)
+    shape = tuple(whole_number(fields, key, name) for key in ("lines", "samples", "bands"))
+    code = whole_number(fields, "data type", name)
     if code not in TYPES:
         kind = "complex numbers" if code in (6, 9) else "unknown"
         raise InputError(
             f"'data type = {code}' in {name} is {kind}: use one of {', '.join(map(str, TYPES))}"
         )
-    byte_order = _whole_number(fields, "byte order", name, 0)
+    byte_order = whole_number(fields, "byte order", name, 0)
     if byte_order > 1:
         raise InputError(f"'byte order = {byte_order}' in {name} is unknown: use 0 or 1")
     interleave = unbraced(fields.get("interleave", "bsq" if shape[2] == 1 else "")).lower()
@@ -147,13 +198,11 @@ def _layout(fields: Mapping[str, str], name: str) -> Layout:
     for key, value in fields.items():
         if plain_key(key).endswith("frame offsets") and re.search("[1-9]", value):
             raise InputError(f"{name} has frame offsets: save the image again without them")
-    offset = _whole_number(fields, "header offset", name, 0)
+    offset = whole_number(fields, "header offset", name, 0)
     return Layout(shape, np.dtype("<>"[byte_order] + TYPES[code]), INTERLEAVES[interleave], offset)
 
 
-def _whole_number(
-    fields: Mapping[str, str], key: str, name: str, default: int | None = None
-) -> int:
+def whole_number(fields: Mapping[str, str], key: str, name: str, default: int | None = None) -> int:
     text = unbraced(fields.get(key, ""))
     if not text:
         if default is None:
@@ -193,6 +242,8 @@ def metadata_of(fields: Mapping[str, str], bands: int, name: str) -> dict[str, A
         else:
             # Names with commas in them cannot be told apart, and change no sample.
             others["band names"] = fields["band names"]
+    if found["wavelengths"] is None:
+        found |= wavelengths_in(found.get("band_names"))
     found["band_attributes"] = {
         key.removeprefix(_BAND_TAG): tuple(envi_header.items(others.pop(key)))
         for key, value in list(others.items())
@@ -201,12 +252,23 @@ def metadata_of(fields: Mapping[str, str], bands: int, name: str) -> dict[str, A
     return found | {"attributes": others}
 
 
-def files(path: Path, like: Cube) -> list[Path]:
+def wavelengths_in(names: Sequence[str] | None) -> dict[str, Any]:
+    """The arguments of a Cube that band names such as '376.44 Nanometers' give."""
+    matches = [m for name in names or () if (m := _NAMED_WAVELENGTH.search(as_unicode(name[:200])))]
+    if not names or len(matches) < len(names) or len({m[2].lower() for m in matches}) > 1:
+        return {}
+    return {
+        "wavelengths": np.array([float(m[1]) for m in matches]),
+        "wavelength_units": matches[0][2],
+    }
+
+
+def _files(path: Path, like: Cube) -> list[Path]:
     """The data file, then the header."""
     if path.suffix.lower() != ".hdr":
         header = header_of(path) or path.with_suffix(".hdr")
         others = [file.name for file in data_files(header) if file != path]
-        if others and header.exists():
+        if others:
             raise OutputError(
                 f"{path.name} would share its header {header.name} with {others[0]}: "
                 "choose another name"
@@ -214,18 +276,16 @@ def files(path: Path, like: Cube) -> list[Path]:
         return [path, header]
     if path.with_suffix("").suffix.lower() in DATA_SUFFIXES:
         return [path.with_suffix(""), path]
-    if path.parent.is_dir() and (existing := data_files(path)) and path.exists():
+    if existing := data_files(path):
         return [existing[0], path]
-    source = like.source
-    suffix = source.files[0].suffix if source and source.format == "ENVI" else ".img"
-    return [path.with_suffix(suffix if suffix.lower() in DATA_SUFFIXES else ".img"), path]
+    return [path.with_suffix(details_of(like).get("envi", ".img")), path]
 
 
-def layout_for(like: Cube, dtype: np.dtype[Any]) -> Layout:
+def _layout_for(like: Cube, dtype: np.dtype[Any]) -> Layout:
     return Layout(like.shape, dtype.newbyteorder("<"), INTERLEAVES[like.interleave or "bsq"])
 
 
-def save_header(path: Path, cube: Cube) -> None:
+def _save_header(path: Path, cube: Cube) -> None:
     rows, cols, bands = cube.shape
     codes = {np.dtype(kind): code for code, kind in TYPES.items()}
     structure = (
@@ -255,8 +315,19 @@ def save_header(path: Path, cube: Cube) -> None:
         meaning = plain_key(key.replace("_", " "))
         taken = meaning in _UNDERSTOOD and (meaning != "band names" or meaning in fields)
         # Spectral Python warns of capitals, so only those that a header came with are kept.
-        name = key if cube.source and cube.source.format == "ENVI" else key.lower()
+        name = key if "envi" in details_of(cube) else key.lower()
         fields[f"original {name}" if taken else name] = value
     if cube.history:
         fields[HISTORY] = "{\n" + "\n".join(map(envi_header.inert, cube.history)) + "}"
     path.write_text(envi_header.render(fields), "utf-8", "surrogateescape")
+
+
+NEW = Output(
+    "ENVI",
+    (".hdr", *(suffix for suffix in DATA_SUFFIXES if suffix != ".sli")),
+    _layout_for,
+    _save_header,
+    copies=1,
+    files=_files,
+    lacks=("int8", "float16"),
+)

@@ -34,6 +34,7 @@ TYPES = {
     "u8": ("uint64", 15, 13),
 }
 _STORED = {stored: kind for kind, (_, _, stored) in TYPES.items()} | {16: "u1", 17: "u2"}
+_CLASSES = {code: kind for kind, (_, code, _) in TYPES.items()}
 _MATRIX, _COMPRESSED, _COMPLEX_FLAG = 14, 15, 0x800
 
 
@@ -49,15 +50,22 @@ class Element(NamedTuple):
     # Of the first number: in the file, or in the unpacked stream.
     offset: int
 
-    def load(self, path: Path) -> Array:
-        """For small variables only."""
+    @property
+    def class_type(self) -> np.dtype[Any]:
+        """What MATLAB loads. It saves whole numbers in the narrowest type that holds them."""
+        return np.dtype(_CLASSES[self.matlab_class])
+
+    def load(self, path: Path, index: Any = ...) -> Array:
+        """For small variables only, whose numbers come in one line."""
         assert self.dtype
         size = min(math.prod(self.shape) * self.dtype.itemsize, MAX_TEXT_BYTES)
         with path.open("rb") as file:
             file.seek(self.start + 8 if self.compressed else self.offset)
             if self.compressed:
-                return np.frombuffer(_unpacked(file, self.offset + size)[self.offset :], self.dtype)
-            return np.frombuffer(file.read(size), self.dtype)
+                stored = _unpacked(file, self.offset + size)[self.offset :]
+            else:
+                stored = file.read(size)
+        return np.asarray(np.frombuffer(stored, self.dtype)[index])
 
 
 def _unpacked(file: IO[bytes], size: int) -> bytes:

@@ -1,22 +1,32 @@
 """A TIFF of several pages, one for each band."""
 
-import struct
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hushcube.cube import Array, Cube, Source
+from hushcube.cube import Array, Cube
 from hushcube.errors import InputError
-from hushcube.formats import geotiff, portable
-from hushcube.formats.checks import check_length
+from hushcube.formats import originals, portable
+from hushcube.formats.contract import Output, Request, waiting_in
+from hushcube.formats.drivers import geotiff
+from hushcube.formats.drivers.gdal import window_of
 from hushcube.formats.georeferencing import gdal
-from hushcube.formats.rasters import BSQ, Box, LazyRaster, Order, inverse, permuted
+from hushcube.formats.rasters import (
+    BSQ,
+    Box,
+    LazyRaster,
+    Order,
+    inverse,
+    order_with_bands_at,
+    permuted,
+)
 from hushcube.formats.raw import Layout, RawRaster
 from hushcube.formats.unpacking import BlockRaster
 
-FORMAT = "TIFF stack"
 _METADATA_TAG = 65123
+_OME_TYPES = {"float32": "float", "float64": "double"}
 
 
 class _PageRaster(BlockRaster):
@@ -35,68 +45,76 @@ class _PageRaster(BlockRaster):
         with gdal(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
             for offset in self.offsets[pages]:
                 with rasterio.open(f"GTIFF_DIR:off:{offset}:{self.path}", driver="GTiff") as page:
-                    planes.append(page.read(1, window=geotiff.gdal_window(*area)))
+                    planes.append(page.read(1, window=window_of(*area)))
         return np.stack(planes).transpose(inverse(self.order))
 
 
-def read(path: Path) -> Cube:
-    """Any TIFF: a single page goes on to GDAL."""
+def recognises(path: Path) -> bool:
+    if not geotiff.recognises(path):
+        return False
     import tifffile
 
     with tifffile.TiffFile(path) as file:
         first = file.pages.first
-        everything = [page.aspage() for page in file.pages]
-        _check_complete(path, file, everything)
-        pages = [page for page in everything if not page.is_reduced and not page.is_mask]
-        # ImageJ describes a stack of over 4 GB by its first page alone.
-        series = file.series[0]
-        planes = len(series.shape) == 3 and len(first.shape) == 2
-        if sum(page.shape == first.shape for page in pages) < 2 and not planes:
-            return geotiff.read(path)
-        if (
-            len(first.shape) > 2
-            or len(series.shape) > 3
-            or len({(p.shape, p.dtype) for p in pages}) > 1
-        ):
+        return sum(page.shape == first.shape for page in _pages(file)) > 1 or _is_planes(file)
+
+
+def _pages(file: Any) -> list[Any]:
+    pages = (page.aspage() for page in file.pages)
+    return [page for page in pages if not page.is_reduced and not page.is_mask]
+
+
+def _is_planes(file: Any) -> bool:
+    # ImageJ describes a stack of over 4 GB by its first page alone.
+    return len(_long_sides(file.series[0].shape)) == 3 and len(file.pages.first.shape) == 2
+
+
+def _long_sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape if len(shape) <= 3 else tuple(side for side in shape if side > 1)
+
+
+def read(request: Request) -> Cube:
+    import tifffile
+
+    path = request.path
+    with tifffile.TiffFile(path) as file:
+        geotiff.check_complete(path, file)
+        first, pages, series = file.pages.first, _pages(file), file.series[0]
+        planes, sides = _is_planes(file), _long_sides(series.shape)
+        if len(first.shape) > 2 or len(sides) > 3 or len({(p.shape, p.dtype) for p in pages}) > 1:
             raise InputError(
                 f"the pages of {path.name} are not one band each, of one size and type: "
                 "save each cube in a file of its own"
             )
-        named = planes and {"Y", "X"} < set(series.axes)
-        order = tuple({"Y": 0, "X": 1}.get(axis, 2) for axis in series.axes) if named else BSQ
+        axes = [a for a, side in zip(series.axes, series.shape, strict=True) if side in sides]
+        named = planes and {"Y", "X"} < set(axes)
+        order = tuple({"Y": 0, "X": 1}.get(axis, 2) for axis in axes) if named else BSQ
+        if request.band_axis is not None:
+            order = order_with_bands_at(request.band_axis)
         data: LazyRaster
         if planes and series.dataoffset is not None and len(file.series) == 1:
             dtype = series.dtype.newbyteorder(file.byteorder)
-            shape = permuted(series.shape, inverse(order))
+            shape = permuted(sides, inverse(order))
             data = RawRaster(path, Layout(shape, dtype, order, series.dataoffset))
         else:
             data = _PageRaster(path, pages, order)
         metadata = portable.from_json(first.tags.valueof(_METADATA_TAG), data.shape, data.dtype)
         if not metadata and (first.is_geotiff or "GDAL_NODATA" in first.tags):
-            page = geotiff.read(path)
+            page = geotiff.read(request)
             metadata = {"georeference": page.georeference, "nodata": page.nodata}
         details = {
             "order": order,
-            "form": (data.shape, data.dtype),
+            # tifffile saves any bare array in this way, and calls its first axis Q.
+            "bands assumed": request.band_axis is None and "Q" in axes and not metadata,
+            "shape": data.shape,
             "description": first.description if len(file.series) == 1 else "",
             "compressed": first.compression != 1,
             "resolution": {"resolution": first.resolution, "resolutionunit": first.resolutionunit},
         }
-    return Cube(data, source=Source(path, FORMAT, (path,), details=details), **metadata)
+    return Cube(data, source=request.source(details=details), **metadata)
 
 
-def _check_complete(path: Path, file: Any, pages: list[Any]) -> None:
-    """Both tifffile and GDAL take a stack that is cut off for a shorter one."""
-    size = path.stat().st_size
-    ends = [np.add(page.dataoffsets, page.databytecounts).max(initial=0) for page in pages]
-    file.filehandle.seek(file.pages.next_page_offset)
-    following = struct.unpack(file.tiff.offsetformat, file.filehandle.read(file.tiff.offsetsize))[0]
-    check_length(path, size, int(max(*ends, following + 2 if following else 0)))
-    if following:
-        raise ValueError("its list of pages breaks off")
-
-
-def save(path: Path, cube: Cube) -> None:
+def _save(path: Path, cube: Cube) -> None:
     import tifffile
 
     assert cube.source
@@ -106,8 +124,8 @@ def save(path: Path, cube: Cube) -> None:
         details["resolution"], metadata={"axes": "".join(permuted("YXC", order))}
     )
     # ImageJ and OME keep their own metadata in the description, along with the size and type.
-    if details["description"] and details["form"] == (cube.shape, dtype):
-        options |= {"description": details["description"].encode(), "metadata": None}
+    if details["description"] and details["shape"] == cube.shape:
+        options |= {"description": _retyped(details["description"], dtype), "metadata": None}
     if details["compressed"]:
         options |= {"compression": "zlib", "compressionargs": {"level": 1}}
     shape = permuted(cube.shape, order)
@@ -127,3 +145,21 @@ def save(path: Path, cube: Cube) -> None:
         extratags=[(_METADATA_TAG, "s", 0, portable.to_json(cube), True)],
         **options,
     )
+
+
+def _retyped(description: str, dtype: np.dtype[Any]) -> bytes:
+    stated = re.search(r'<(?:\w+:)?Pixels\s[^>]*?\b(?:Pixel)?Type="(\w+)"', description)
+    if not stated or stated[1] == (name := _OME_TYPES.get(dtype.name, dtype.name)):
+        return description.encode()
+    changed = description[: stated.start(1)] + name + description[stated.end(1) :]
+    return re.sub(r' SignificantBits="\d+"', "", changed).encode()
+
+
+# Only the bands of a single page have a map that other programs read.
+PAGES = Output(
+    "TIFF",
+    geotiff.SUFFIXES,
+    waiting_in(originals.stored_order),
+    _save,
+    suits=lambda like: not like.georeference,
+)

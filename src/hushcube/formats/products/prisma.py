@@ -1,34 +1,47 @@
 """PRISMA: the two detectors of an HE5 product as one cube, short wavelengths first."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hushcube.cube import Array, Cube, Georeference, Source
+from hushcube.cube import Array, Cube, Georeference
 from hushcube.errors import InputError
-from hushcube.formats import hdf5, variables
-from hushcube.formats.casting import to_stored
-from hushcube.formats.rasters import BIL, Flagged, Joined, non_zero
-from hushcube.formats.unpacking import block_boxes
+from hushcube.formats import cf, georeferencing
+from hushcube.formats.contract import Request
+from hushcube.formats.drivers import hdf5
+from hushcube.formats.rasters import BIL, Flagged, Joined
+from hushcube.formats.variables import Axes, VariableRaster, text_of
 
+_SWATHS = [f"HDFEOS/SWATHS/PRS_{level}_HCO/Data Fields" for level in ("L1", "L2B", "L2C", "L2D")]
 _DETECTORS = ("Vnir", "Swir")
 _PIXEL_METRES = 30.0
+# The codes of samples that hold no measurement: at level 1 a defective element or not a number, at
+# level 2 invalid since level 1. The others mark a value that is clipped, or less certain.
+_MISSING_CODES = {"SAT": (1, 4), "L2": (1,)}
 
 
-def swath_of(file: Any) -> str | None:
-    """The group that holds the co-registered cubes, if this is a PRISMA product."""
-    groups = (f"HDFEOS/SWATHS/PRS_{level}_HCO/Data Fields" for level in ("L1", "L2B", "L2C", "L2D"))
-    return next((group for group in groups if f"{group}/VNIR_Cube" in file), None)
+def recognises(path: Path) -> bool:
+    return hdf5.holds(path, *(f"{swath}/VNIR_Cube" for swath in _SWATHS))
 
 
-def read(path: Path, file: Any, swath: str) -> Cube:
-    root = hdf5.attributes_of(file)
+def read(request: Request) -> Cube:
+    path = request.path
+    found, root = hdf5.contents(path)
+    named = {one.name: one for one in found}
+    swath = next(swath for swath in _SWATHS if f"{swath}/VNIR_Cube" in named)
     for key in (f"List_Cw_{detector}" for detector in _DETECTORS):
         if key not in root:
             raise InputError(f"{path.name} lacks the wavelengths in '{key}': download it again")
-    names = [f"{swath}/{detector.upper()}_Cube" for detector in _DETECTORS]
-    parts = [hdf5.DatasetRaster(path, file[name], BIL) for name in names]
+
+    def of_both(what: str) -> list[VariableRaster]:
+        names = (f"{swath}/{detector.upper()}_{what}" for detector in _DETECTORS)
+        return [VariableRaster(path, named[name], Axes(BIL)) for name in names if name in named]
+
+    parts = of_both("Cube")
+    for part in parts:
+        hdf5.check_storage(part.variable)
     bands = [
         _used_bands(path, root[f"List_Cw_{d}"], p.shape[2])
         for d, p in zip(_DETECTORS, parts, strict=True)
@@ -51,34 +64,26 @@ def read(path: Path, file: Any, swath: str) -> Cube:
         offset = per_band("Offset_{}")
         gains, offsets = 1 / factor, None if offset is None else -offset
     tests: list[Any] = [(data, _is_outside)] if "_L2D_" in swath else []
-    for kind in ("SAT", "L2"):
-        faults = [f"{swath}/{detector.upper()}_PIXEL_{kind}_ERR_MATRIX" for detector in _DETECTORS]
-        if all(name in file for name in faults):
-            codes = [hdf5.DatasetRaster(path, file[name], BIL) for name in faults]
-            tests.append((Joined(path, codes, bands), non_zero))
+    for kind, missing in _MISSING_CODES.items():
+        if len(codes := of_both(f"PIXEL_{kind}_ERR_MATRIX")) == len(parts):
+            tests.append((Joined(path, codes, bands), partial(np.isin, test_elements=missing)))
     mask = Flagged(path, tests) if tests else None
-    cube = Cube(
+    details = {"parts": list(zip(parts, bands, strict=True)), "other arrays": True}
+    return Cube(
         data,
         wavelengths=per_band("List_Cw_{}"),
         wavelength_units="Nanometers",
         fwhm=per_band("List_Fwhm_{}"),
         good_bands=per_band("List_Cw_{}_Flags"),
         mask=mask,
-        history=tuple(variables.text_of(root.pop(variables.HISTORY, "")).splitlines()),
+        history=tuple(text_of(root.pop(cf.HISTORY, "")).splitlines()),
         gains=gains,
         offsets=offsets,
         georeference=_georeference(root) if "_L2D_" in swath else None,
         interleave="bil",
-        attributes={k: variables.text_of(v) for k, v in root.items() if np.size(v) == 1},
-        source=Source(
-            path,
-            "PRISMA",
-            (path,),
-            mask=mask,
-            details={"cubes": dict(zip(names, bands, strict=True))},
-        ),
+        attributes={k: text_of(v) for k, v in root.items() if np.size(v) == 1},
+        source=request.source(mask=mask, details=details),
     )
-    return variables.with_fingerprint(cube)
 
 
 def _used_bands(path: Path, centres: Array, count: int) -> Array:
@@ -95,29 +100,10 @@ def _is_outside(block: Array) -> Array:
 
 
 def _georeference(root: dict[str, Any]) -> Georeference | None:
-    from rasterio.crs import CRS
-
     keys = ("Epsg_Code", "Product_ULcorner_easting", "Product_ULcorner_northing")
     if not all(key in root for key in keys):
         return None
     code, east, north = (float(np.ravel(root[key])[0]) for key in keys)
     size = _PIXEL_METRES
     transform = (size, 0.0, east - size / 2, 0.0, -size, north + size / 2)
-    return Georeference(transform, CRS.from_epsg(int(code)).to_wkt())
-
-
-def save(path: Path, cube: Cube) -> None:
-    """A copy of the product with new samples. Its empty bands stay as they are."""
-    import h5py
-
-    assert cube.source
-    with hdf5.copy_of_input(path, cube) as file, h5py.File(cube.source.path, "r") as original:
-        first = 0
-        for name, used in cube.source.details["cubes"].items():
-            dataset = hdf5.retyped(file[name], cube)
-            height = dataset.chunks[0] if dataset.chunks else 1
-            for rows, _, _ in block_boxes(cube.shape, dataset.dtype, (height, *cube.shape[1:])):
-                block = to_stored(original[name][rows], dataset.dtype, None)
-                block[:, used] = cube.data[rows, :, first : first + len(used)].transpose(BIL)
-                dataset[rows] = block
-            first += len(used)
+    return Georeference(transform, georeferencing.with_code(f"EPSG:{code:.0f}"))

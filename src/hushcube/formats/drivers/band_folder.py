@@ -8,27 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from hushcube.cube import Array, Cube, Source
+from hushcube.cube import Array, Cube
 from hushcube.errors import InputError
-from hushcube.formats import geotiff, tiff_stack
-from hushcube.formats.checks import flat_image_error, unreadable_as_error
+from hushcube.formats.checks import unreadable_as_error
+from hushcube.formats.contract import Request
+from hushcube.formats.drivers import envi, geotiff, picture, tiff_stack
 from hushcube.formats.rasters import BSQ, Box
 from hushcube.formats.stamp import Stamp
 from hushcube.formats.unpacking import BlockRaster
 
 log = logging.getLogger(__name__)
 
-PICTURES = (".png", ".bmp", ".pgm", ".jpg", ".jpeg")
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
 
 def _plane(path: Path) -> Array:
     """One image at its real depth. Equal colour channels are one band."""
     if path.suffix.lower() in geotiff.SUFFIXES:
-        data = tiff_stack.read(path).data
+        data = _read_tiff(path).data
         channels = np.asarray(data) if data.shape[2] <= 4 else np.empty((1, 1, data.shape[2]))
     else:
-        channels = _picture(path)
+        channels = picture.channels_of(path)
     if channels.shape[2] > 4 or (
         channels.shape[2] > 2 and (channels[..., 1:3] != channels[..., :1]).any()
     ):
@@ -39,14 +39,9 @@ def _plane(path: Path) -> Array:
     return channels[..., 0]
 
 
-def _picture(path: Path) -> Array:
-    from PIL import Image
-
-    with Image.open(path, formats=("PNG", "BMP", "PPM", "JPEG")) as image:
-        # Pillow would cut colour channels of 16 bits down to 8.
-        if image.format == "PNG" and image.tile[0][3] in ("RGB;16B", "RGBA;16B", "LA;16B"):
-            return np.asarray(geotiff.read(path, "PNG").data)
-        return np.atleast_3d(np.asarray(image.convert("RGB") if image.mode == "P" else image))
+def _read_tiff(path: Path) -> Cube:
+    read_tiff = tiff_stack.read if tiff_stack.recognises(path) else geotiff.read
+    return read_tiff(Request(path))
 
 
 class _FolderRaster(BlockRaster):
@@ -74,7 +69,7 @@ def _series(folder: Path) -> list[list[Path]]:
     """Images whose names differ only in numbers, longest series first. Previews stand alone."""
     groups = defaultdict(list)
     for file in sorted(folder.iterdir()):
-        is_image = file.suffix.lower() in (*PICTURES, *geotiff.SUFFIXES)
+        is_image = file.suffix.lower() in (*picture.SUFFIXES, *geotiff.SUFFIXES)
         if is_image and not file.name.startswith(".") and _NUMBER.search(file.stem):
             groups[_NUMBER.sub("#", file.stem.lower()), file.suffix.lower()].append(file)
     series = [sorted(files, key=_numbers) for files in groups.values() if len(files) > 1]
@@ -86,9 +81,11 @@ def _numbers(file: Path) -> list[float]:
 
 
 def is_cube(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
     series = _series(folder)
     # A few numbered figures must not hide the cubes that lie beside them.
-    cubes = [f for f in folder.iterdir() if f.suffix.lower() in (".hdr", ".mat", ".npy", ".nc")]
+    cubes = [f for f in folder.glob("[!.]*") if f.suffix.lower() in (".hdr", ".mat", ".npy", ".nc")]
     if not series or len(series[0]) < 10 * len(cubes):
         return False
     try:
@@ -99,13 +96,9 @@ def is_cube(folder: Path) -> bool:
     return True
 
 
-def read(folder: Path) -> Cube:
-    series = _series(folder)
-    if not series:
-        raise InputError(
-            f"{folder.name} holds no numbered images such as band_01.png: give a cube's file"
-        )
-    files, *others = series
+def read(request: Request) -> Cube:
+    folder = request.path
+    files, *others = _series(folder)
     if others and len(others[0]) * 2 > len(files):
         raise InputError(
             f"{folder.name} holds two series, from {files[0].name} and {others[0][0].name}: "
@@ -115,23 +108,10 @@ def read(folder: Path) -> Cube:
     counter = numbers[:, np.ptp(numbers, axis=0).argmax()]
     if np.median(np.diff(counter)) == 1 and (gaps := np.flatnonzero(np.diff(counter) > 1)).size:
         log.warning("the numbers in %s skip after %s", folder.name, files[gaps[0]].name)
-    metadata: dict[str, Any] = {"band_names": [file.stem for file in files]}
-    centres = [re.search(f"({_NUMBER.pattern}) ?nm", file.stem.lower()) for file in files]
-    if all(centres):
-        metadata["wavelengths"] = [float(centre[1]) for centre in centres if centre]
-        metadata["wavelength_units"] = "Nanometers"
+    names = [file.stem for file in files]
+    metadata: dict[str, Any] = {"band_names": names, **envi.wavelengths_in(names)}
     if files[0].suffix.lower() in geotiff.SUFFIXES:
-        first = geotiff.read(files[0])
+        first = _read_tiff(files[0])
         metadata |= {"georeference": first.georeference, "nodata": first.nodata}
-    return Cube(
-        _FolderRaster(folder, files), source=Source(folder, "band folder", tuple(files)), **metadata
-    )
-
-
-def read_picture(path: Path, flat: bool) -> Cube:
-    """A single picture can only be a mask."""
-    channels = _picture(path)
-    if not flat:
-        raise flat_image_error(path, channels.shape)
-    colours = channels[..., : 3 if channels.shape[2] > 2 else 1]
-    return Cube(colours.max(2, keepdims=True), source=Source(path, "picture", (path,)))
+    source = request.source(files, details={"name": f"{folder.name}.tif"})
+    return Cube(_FolderRaster(folder, files), source=source, **metadata)

@@ -3,25 +3,38 @@
 import re
 import textwrap
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 
 from hushcube.cube import Floats
 from hushcube.errors import InputError
+from hushcube.formats.paths import head
 
 # Instruments keep their settings in comments, so those travel as one more field.
 COMMENTS = "header comments"
 # GDAL drops a line of 10,000 characters, and every key after it.
 _LONGEST_LINE = 4000
+_ESRI_KEYS = re.compile(r"^\s*(ncols|nrows)\b", re.IGNORECASE | re.MULTILINE)
+# What Python puts around the numbers of a list or an array that it prints.
+_PRINTED = re.compile(r"np\.\w+\(|[][()'\",]")
+
+
+def is_envi(header: Path) -> bool:
+    return b"ENVI" in head(header).lstrip()[:16].upper()
+
+
+def is_esri(header: Path) -> bool:
+    return not is_envi(header) and bool(_ESRI_KEYS.search(head(header).decode("latin-1")))
 
 
 def parse(text: str, name: str) -> dict[str, str]:
     """The fields, with keys as spelled and the braces of lists kept."""
     lines = [line.strip() for line in re.split(r"\r\n?|\n", text.strip().strip("\0\x1a"))]
     if not lines[0].upper().startswith("ENVI"):
-        if re.search(r"^(ncols|nrows)\b", text, re.IGNORECASE | re.MULTILINE):
+        if _ESRI_KEYS.search(text):
             raise InputError(
-                f"{name} is an ESRI header, not an ENVI one: convert the image with gdal_translate"
+                f"{name} is an ESRI header, not an ENVI one: give the .bil, .bip or .bsq file"
             )
         raise InputError(f"{name} is not an ENVI header: its first line must be 'ENVI'")
     fields: dict[str, str] = {}
@@ -38,6 +51,9 @@ def parse(text: str, name: str) -> dict[str, str]:
             value = rest.pop()
         if value.startswith("{"):
             value = _braced(value, rest, f"'{key[:40]}' in {name}")
+        # NumPy wraps a long array when it prints one.
+        while value.startswith("[") and "]" not in value and rest and "=" not in rest[-1]:
+            value += f" {rest.pop()}"
         key = spelling.setdefault(plain_key(key), key)
         if fields.setdefault(key, value) != value:
             if plain_key(key) in STRUCTURE:
@@ -87,7 +103,7 @@ def items(value: str) -> list[str]:
 
 
 def numbers(value: str, where: str) -> Floats:
-    words = unbraced(value).replace(",", " ").split()
+    words = _PRINTED.sub(" ", unbraced(value)).split()
     try:
         return np.array([float(word) for word in words])
     except ValueError as error:

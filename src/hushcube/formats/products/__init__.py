@@ -1,0 +1,1 @@
+"""One file for each mission or instrument whose files need more than their format says."""
