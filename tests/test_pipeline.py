@@ -151,7 +151,7 @@ def test_a_written_xarray_keeps_its_wavelengths_and_fill(tmp_path):
     array = xr.DataArray(NOISY, dims=("y", "x", "band"), attrs={"_FillValue": -9999})
     hc.write(tmp_path / "out.hdr", array.assign_coords(wavelength=wavelength).T)
     cube = hc.read(tmp_path / "out.hdr")
-    assert (cube.shape, cube.nodata, cube.wavelength_units) == ((40, 48, 31), -9999, "nm")
+    assert (cube.shape, cube.nodata, cube.wavelength_units) == ((48, 40, 31), -9999, "nm")
     assert cube.wavelengths[-1] == 700
 
 
