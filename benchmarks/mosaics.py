@@ -1,6 +1,6 @@
 """Clean cubes of any size, pieced together from AVIRIS crops of 100x100 pixels.
 
-python benchmarks/mosaics.py FOLDER writes the two of 256x256x191 on which the PCA-TensorDecomp
+python benchmarks/mosaics.py FOLDER writes the three of 256x256x191 on which the PCA-TensorDecomp
 paper's table is run.
 """
 
@@ -40,4 +40,5 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
     np.save(folder / "alike.npy", mosaic(256, 256, 191, ALIKE, scale_each=False))
+    np.save(folder / "stretched.npy", mosaic(256, 256, 191, ALIKE))
     np.save(folder / "varied.npy", mosaic(256, 256, 191, VARIED))

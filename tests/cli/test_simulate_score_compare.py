@@ -75,6 +75,24 @@ def test_stored_pairs_are_matched_by_name_and_not_by_sorting():
     assert "40.00" in next(line for line in said.splitlines() if line.startswith("| noisy"))
 
 
+def test_a_test_file_of_qrnn3d_holds_both_cubes_and_is_never_scored_against_itself():
+    truth = (CLEAN - CLEAN.min()) / np.ptp(CLEAN)
+    for name in ("a.mat", "copy.mat"):
+        savemat(name, {"gt": truth, "input": truth + 0.1, "sigma": 25.5})
+    both = "--variable gt --noisy-variable input"
+    assert json.loads(run(f"score a.mat a.mat {both} --json"))["mpsnr"] == pytest.approx(20)
+    for pairing in ("", "--noisy copy.mat", "--protocol icvl"):
+        said = run(f"compare a.mat {pairing} {both} --methods numpy:copy")
+        assert [row.split()[3] for row in said.splitlines() if "| noisy" in row] == ["20.00"]
+    for command in (
+        "score a.mat ./a.mat",
+        "compare a.mat --noisy a.mat",
+        "compare a.mat --noisy copy.mat",
+    ):
+        with pytest.raises(HushcubeError, match="--noisy-variable input"):
+            run(f"{command} --variable gt")
+
+
 def test_the_papers_table_runs_every_method():
     said = run("compare clean.hdr --paper --window 0:16,0:16")
     assert "Failures" not in said
@@ -90,6 +108,8 @@ def test_the_papers_table_runs_every_method():
         ("simulate clean.hdr --noise case1 --peak 0", "above 0"),
         ("score clean.hdr absent.tif", "does not exist"),
         ("compare clean.hdr --methods svd --seeds one", "0,1,2"),
+        ("score clean.hdr clean.hdr", "against itself"),
+        ("compare clean.hdr --methods svd --pixel 1;2", "120,45"),
         ("compare clean.hdr --paper --noise case1", "leave out --noise"),
         ("compare clean.hdr --methods svd -o clean.hdr", "not a folder"),
         ("compare clean.hdr --methods svd --noisy a.tif --noisy b.tif", "cannot pair"),

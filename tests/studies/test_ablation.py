@@ -60,20 +60,43 @@ def test_the_spread_is_that_of_the_paired_differences(tmp_path):
     }
     row = write_results(study, histories, tmp_path).splitlines()[3]
     # Student's t for two degrees of freedom is 4.303.
-    assert [cell.strip() for cell in row.split("|")[2:6]] == [
-        "35.20 ± 5.10",
-        "",
-        "+0.20 ± 0.10",
-        "-0.05 to +0.45",
-    ]
+    cells = [cell.strip() for cell in row.split("|")[3:6]]
+    assert cells == ["35.20 ± 5.10", "", "+0.20 (-0.05 to +0.45)"]
     assert (tmp_path / "study.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_added_samples_are_also_set_against_as_many_plain_copies(tmp_path):
+    arms = '["patchmask:add=true", "patchmask", "copy:p=0.5,add=true", "copy:p=0.3,add=true"]'
+    text = STUDY.replace("steps = 2", "fixed_crops = 9\nepochs = 2").split("augment")[0]
+    study = read_study(study_file(tmp_path, f"{text}augment = {arms}"))
+    gains = [(0, 0), (0.3, 0.5), (9, 9), (9, 9), (0.2, 0.2)]
+    histories = {
+        arm: {
+            seed: [{"step": 1, "loss": 1, "psnr": 30 + gain, "ssim": 0.9 - gain / 10}]
+            for seed, gain in enumerate(runs)
+        }
+        for arm, runs in zip(study.arms, gains, strict=True)
+    }
+    (row,) = write_results(study, histories, tmp_path).splitlines()[7:]
+    # Student's t for one degree of freedom is 12.706.
+    assert [cell.strip() for cell in row.split("|") if cell.strip()] == [
+        "patchmask:add=true over copy:p=0.3,add=true",
+        "+0.20 (-1.07 to +1.47)",
+        "-0.0200 (-0.1471 to +0.1071)",
+    ]
+
+
+def test_steps_on_the_command_line_replace_a_budget_in_epochs():
+    settings = read_study(SHIPPED / "table4-probability.toml", {"steps": 5}).arms[1].settings
+    assert (settings.steps, settings.epochs) == (5, None)
 
 
 def test_the_shipped_studies_cover_six_tables_and_share_runs():
     studies = [read_study(path) for path in sorted(SHIPPED.glob("table*.toml"))]
-    assert [len(study.arms) for study in studies] == [5, 2, 10, 6, 5, 6]
-    assert len({run_name(arm.settings) for study in studies for arm in study.arms}) == 26
+    assert [len(study.arms) for study in studies] == [5, 2, 10, 12, 5, 6]
+    assert len({run_name(arm.settings) for study in studies for arm in study.arms}) == 32
     assert len(read_study(SHIPPED / "small.toml").arms) == 5
+    assert [len(read_study(path).arms) for path in SHIPPED.glob("replace-or-add*.toml")] == [4, 4]
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):

@@ -1,15 +1,19 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
 from PIL import Image
+from planted import scene, with_noise
+from scipy import stats
 
 import hushcube as hc
 from hushcube.errors import InputError, OptionError, OutputError
-from hushcube.studies.comparison import compare
+from hushcube.studies.comparison import compare, figures
 from hushcube.studies.comparison import paper as comparison_paper
-from hushcube.studies.comparison.contenders import split_methods
+from hushcube.studies.comparison.album import Album
+from hushcube.studies.comparison.contenders import as_contenders, split_methods
 from hushcube.studies.comparison.ranks import MINOR_RANKS, PRINCIPAL_RANKS, rank_surface
 from hushcube.studies.comparison.results import Comparison, Trial
 
@@ -87,7 +91,16 @@ def test_tables_and_every_figure_are_saved_with_names_as_text(tmp_path):
     assert (rows[0]["cube"], stored["trials"][0]["cube"]) == (f"'{name}", name)
     assert r"=cmd\|\<b\>\$x^\$" in (folder / "results.md").read_text("utf-8")
     kinds = [figure.rsplit("_")[-1].removesuffix(".png") for figure in stored["figures"]]
-    assert kinds == ["images", "residuals", "rows", "columns", "bands", "ranks"]
+    assert kinds == [
+        "images",
+        "colour",
+        "spectra",
+        "residuals",
+        "rows",
+        "columns",
+        "bands",
+        "ranks",
+    ]
     assert all(np.std(Image.open(folder / figure)) > 10 for figure in stored["figures"])
     with pytest.raises(OutputError, match="--overwrite"):
         compare([CLEAN], [lambda noisy: pytest.fail("ran")], "gaussian:0.1", output=folder)
@@ -100,7 +113,7 @@ def test_without_a_reference_the_residual_is_measured(tmp_path):
     assert flat["removed"] > 1.5
     assert flat["correlation"] > 0.5
     assert "MPSNR" not in found.summary()
-    assert len(list(tmp_path.glob("figures/*.png"))) == 4
+    assert len(list(tmp_path.glob("figures/*.png"))) == 6
 
 
 def test_the_rank_surface_is_what_the_method_gives():
@@ -108,6 +121,136 @@ def test_the_rank_surface_is_what_the_method_gives():
     for row, column in [(0, 1), (6, 0)]:
         result = hc.denoise(NOISY, "pca-cp", ranks=(PRINCIPAL_RANKS[row], MINOR_RANKS[column]))
         assert surface[row, column] == pytest.approx(hc.metrics.mpsnr(result, CLEAN), abs=0.1)
+
+
+def test_icvl_turns_crops_and_scales_the_cube_and_clips_the_estimate():
+    counts = np.random.default_rng(0).integers(100, 4000, (515, 517, 1)).astype("u2")
+    counts[0, 0] = 60_000
+    seen = []
+
+    def overshoots(noisy):
+        seen.append(noisy)
+        return noisy + 2
+
+    found = compare([counts], [overshoots], "gaussian:0", protocol="icvl")
+    # MATLAB's rot90, and then the start of QRNN3D's crop: half the side less half the crop.
+    part = counts.transpose(1, 0, 2)[::-1][2:514, 1:513].astype(float)
+    truth = (part - part.min()) / np.ptp(part)
+    np.testing.assert_allclose(seen[0], truth, atol=1e-6)
+    assert found.mean("overshoots") == pytest.approx(-10 * np.log10(np.mean((1 - truth) ** 2)))
+
+
+def test_icvl_has_nine_noise_cases_but_leaves_stored_pairs_as_they_are():
+    found = compare([CLEAN], [np.copy], protocol="icvl")
+    levels = {t.noise: t.values["mpsnr"] for t in found.trials if t.method == "noisy"}
+    assert list(levels)[3:] == ["blind", "case1", "case2", "case3", "case4", "case5"]
+    # 20 log10(255 / sigma).
+    assert list(levels.values())[:3] == pytest.approx([18.59, 14.15, 11.23], abs=0.3)
+    unit, seen = (CLEAN - CLEAN.min()) / np.ptp(CLEAN), []
+    compare([unit], [lambda noisy: seen.append(noisy) or noisy], noisy=[NOISY], protocol="icvl")
+    np.testing.assert_array_equal(seen, [NOISY])
+
+
+def test_differences_are_paired_by_cube_with_the_seeds_averaged():
+    scores = np.random.default_rng(0).normal(0, 0.3, (2, 4, 3)) + np.arange(30, 38, 2)[:, None]
+    trials = [
+        Trial(f"cube{cube}", "case1", seed, "ab"[method], {"mpsnr": value})
+        for (method, cube, seed), value in np.ndenumerate(scores)
+    ]
+    found = Comparison([], trials, {trial.cube: {} for trial in trials}, against="b")
+    low, high = stats.ttest_rel(*scores.mean(2)).confidence_interval()
+    gap = found.difference("a", "b")
+    assert (gap.mean - gap.margin, gap.mean + gap.margin) == pytest.approx((low, high))
+    ahead = (scores[0].mean(1) > scores[1].mean(1)).sum()
+    (row,) = re.findall(r"\| a - b .*", found.summary())
+    assert f"({low:+.2f} to {high:+.2f})" in row
+    assert f"{ahead} of 4" in row
+
+
+def test_latex_bolds_the_best_as_printed_and_keeps_labels_text():
+    rows = {
+        "noisy": (99, 0.0, 0),
+        r"[a_b]&\input{x}%": (30.004, 0.2, 1),
+        "b": (29.996, 0.1, 2),
+        "c": (29.9, 0.3, 3),
+    }
+    trials = [
+        Trial("x", "case1", 0, label, dict(zip(("mpsnr", "sam", "seconds"), row, strict=True)))
+        for label, row in rows.items()
+    ]
+    trials.append(Trial("x", "case1", 0, "d", error="failed", repair=True))
+    lines = Comparison([], trials).as_latex().split("\\midrule\n")[1].splitlines()[:5]
+    assert lines == [
+        r"noisy & 99.00 & 0.0000 & 0.00 \\",
+        r"{[}a\_b]\&\textbackslash{}input\{x\}\% & \textbf{30.00} & 0.2000 & 1.00 \\",
+        r"b & \textbf{30.00} & \textbf{0.1000} & 2.00 \\",
+        r"c & 29.90 & 0.3000 & 3.00 \\",
+        r"d $^\dagger$ & - & - & - \\",
+    ]
+
+
+def test_tables_say_who_had_the_repair_stage_and_can_give_both_ways():
+    usual = as_contenders(["auto", "svd", "auto:repair=no", halfway])
+    assert [contender.repairs for contender in usual] == [True, False, False, False]
+    clean = scene()
+    noisy = with_noise(clean)
+    noisy[:, 5::7, 3] = 0
+    found = compare([clean], {"SVD": "svd", "same": np.copy}, noisy=[noisy], peak=1, repair="both")
+    for label, repair in (("SVD, no repair", False), ("SVD, repair", True)):
+        expected = hc.metrics.mpsnr(hc.denoise(noisy, "svd", repair=repair), clean, 1)
+        assert found.mean(label) == pytest.approx(expected)
+    assert found.mean("SVD, repair") > found.mean("SVD, no repair")
+    assert re.findall(r" (yes|no) \|$", found.summary(), re.M) == ["no", "no", "yes", "no"]
+
+
+def test_a_users_function_takes_options_and_a_label(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rate=0.1").mkdir()
+    (tmp_path / "rate=0.1/mine.py").write_text(
+        "def f(x, K, mode='a', **more): return K, mode, more"
+    )
+    text = (
+        "Ours=rate=0.1/mine.py:f:K=3:mode=no:w=0.5,-1e-3:on=true:norm=l1, rate=0.1/mine.py:f:k=1/4"
+    )
+    first, second = as_contenders(text)
+    assert (first.label, second.label) == ("Ours", "rate=0.1/mine.py:f:k=1/4")
+    assert repr(first.method(0)) == "(3, 'no', {'w': (0.5, -0.001), 'on': True, 'norm': 'l1'})"
+    assert second.method(0) == (0.25, "a", {})
+
+
+@pytest.mark.parametrize("suffix", ["npy", "mat", "tif"])
+def test_saved_estimates_give_the_scores_again(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(Album, "draw", lambda *_: [])
+    methods = {"../a": halfway, "a": np.copy}
+    options = {"seeds": [0, 1], "estimates": suffix, "output": tmp_path}
+    found = compare({"x": CLEAN}, methods, "gaussian:0.1", **options)
+    assert len({trial.file for trial in found.trials}) == 6
+    for trial in found.trials:
+        path = tmp_path / trial.file
+        assert path.parent == tmp_path / f"estimates/x_gaussian-0.1/seed{trial.seed}"
+        saved = [hc.read(file) for file in (path, path.with_stem("clean"))]
+        assert hc.metrics.mpsnr(*saved, 1) == pytest.approx(trial.values["mpsnr"])
+    with pytest.raises(OutputError, match="change the input"):
+        compare([path], methods, "gaussian:0.1", overwrite=True, **options)
+
+
+@pytest.mark.parametrize(("suffix", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml")])
+def test_vector_figures_hold_the_chosen_spectra_and_colours(tmp_path, monkeypatch, suffix, start):
+    drawn = {}
+    for name in ("draw_images", "draw_profiles", "draw_residuals", "draw_band_scores"):
+        monkeypatch.setattr(figures, name, lambda path, *given: drawn.update({path.stem: given}))
+    spectra = figures.draw_spectra
+    monkeypatch.setattr(
+        figures, "draw_spectra", lambda *given: drawn.update(of=given) or spectra(*given)
+    )
+    cube = hc.Cube(CLEAN, np.arange(400, 800, 50), "nm", good_bands=np.arange(8) != 1)
+    choices = {"rgb": (7, 4, 0), "pixels": [(3, 20)], "figures": suffix}
+    compare([cube], [np.copy], noisy=[NOISY], output=tmp_path, **choices)
+    assert (tmp_path / f"figures/cube_stored_spectra.{suffix}").read_bytes().startswith(start)
+    np.testing.assert_array_equal(drawn["of"][-1]["copy"], [np.delete(NOISY[3, 20], 1)])
+    picture = drawn["cube_stored_colour"][1]["clean"]
+    for channel, band in enumerate(choices["rgb"]):
+        assert np.corrcoef(picture[..., channel].ravel(), CLEAN[..., band].ravel())[0, 1] > 0.999
 
 
 def test_commas_part_methods_but_not_numbers():
@@ -131,11 +274,31 @@ def test_commas_part_methods_but_not_numbers():
         ({"cubes": [np.broadcast_to(1.0, (10**5, 10**5, 200))]}, InputError, "--window"),
         ({"noisy": [NOISY[1:]]}, InputError, "its own noisy one"),
         ({"band": 8}, OptionError, "0 to 7"),
+        ({"noisy": [CLEAN.copy()]}, InputError, "clean cube itself"),
+        ({"methods": "a=svd,a=mnf"}, OptionError, "label 'a' is taken"),
+        ({"methods": "noisy=svd"}, OptionError, "is taken"),
+        ({"methods": "numpy:flipud:axis=1"}, OptionError, "cannot be called"),
+        ({"protocol": "cave"}, OptionError, "choose icvl"),
+        ({"repair": "some"}, OptionError, "usual or all"),
+        ({"against": "mnf"}, OptionError, "choose from svd"),
+        ({"figures": "jpg"}, OptionError, "png or pdf"),
+        ({"estimates": "hdr"}, OptionError, "npy or mat"),
+        ({"estimates": "npy", "output": None}, OptionError, "need -o"),
+        ({"rgb": (1, 2)}, OptionError, "three bands"),
+        ({"rgb": (1, 2, 8)}, OptionError, "0 to 7"),
+        ({"pixels": [(24, 0)]}, OptionError, "23,27"),
+        (
+            {"cubes": [CLEAN, CLEAN * np.nan], "estimates": "npy", "output": "r"},
+            InputError,
+            "valid",
+        ),
         ({"seeds": [-1]}, OptionError, "from 0"),
         ({"scale": "bands", "peak": 2}, OptionError, "scale"),
     ],
 )
-def test_mistakes_are_refused_and_leave_nothing(tmp_path, given, error, words):
+def test_mistakes_are_refused_and_leave_nothing(tmp_path, monkeypatch, given, error, words):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Album, "draw", lambda *_: [])
     usual = {"cubes": [CLEAN], "methods": "svd", "noise": "gaussian:0.1", "output": tmp_path / "r"}
     with pytest.raises(error, match=words):
         compare(**usual | given)

@@ -21,14 +21,16 @@ def ablate(
         Path | None, typer.Option(help="Cubes to score on, in place of the study's.")
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Steps, in place of the study's.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Epochs, in place of the study's.")] = None,
     device: Device = "auto",
 ) -> None:
     """Compare augmentations over several seeds. The same command resumes a stopped study."""
     from hushcube.studies.ablation.run import run_study
     from hushcube.studies.ablation.study import read_study
 
-    plan = read_study(study, {"cubes": cubes, "validation": validation, "steps": steps})
+    overrides = {"cubes": cubes, "validation": validation, "steps": steps, "epochs": epochs}
+    plan = read_study(study, overrides)
     with progress_bar() as advance:
         table = run_study(plan, output, device=device, progress=advance)
     if table is not None:
-        typer.echo(f"{table}\n\nWrote {output / plan.name}.md, .csv and .png")
+        typer.echo(f"{table}\n\nWrote {output / plan.name}.md, .tex, .csv and .png")

@@ -1,6 +1,7 @@
 """``hushcube compare``."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +23,8 @@ def compare(
         list[str] | None,
         Option(
             help="With commas between: names (pca-cp:ranks=240,22), checkpoints "
-            "(run/best.safetensors) or your functions (mine.py:denoise). "
+            "(run/best.safetensors) or your functions (mine.py:denoise:rank=3). "
+            "LABEL= before one names it in the tables. "
             f"By default {_USUAL_METHODS}."
         ),
     ] = None,
@@ -33,16 +35,36 @@ def compare(
     noisy: Annotated[
         list[Path] | None, Option(help="A stored noisy version of each cube, or a folder of them.")
     ] = None,
+    noisy_variable: Annotated[
+        str | None,
+        Option(help="The noisy array's name: in the --noisy files, or else beside the clean one."),
+    ] = None,
+    protocol: Annotated[
+        str | None,
+        Option(help="icvl: the crop, scale and nine noise cases of QRNN3D's evaluation."),
+    ] = None,
     seeds: Annotated[str, Option("--seeds", "--seed", help="Noise draws, like 0,1,2.")] = "0",
     paper: Annotated[
         bool, Option("--paper", help="Run the PCA-TensorDecomp paper's table, beside its figures.")
     ] = False,
     scale: Annotated[
         str | None,
-        Option(help="peak (the default) or bands: bring the cube, or each band, to 0..1."),
+        Option(help="peak (the default), range (the cube to 0..1) or bands (each to 0..1)."),
     ] = None,
     peak: Peak = None,
+    repair: Annotated[
+        str, Option(help="Which methods get the repair stage: usual, all, none, or both ways.")
+    ] = "usual",
+    against: Annotated[
+        str | None, Option(help="The label to take paired differences from; else the first.")
+    ] = None,
     band: Annotated[int | None, Option(help="The band to draw, from 0.")] = None,
+    rgb: Annotated[str | None, Option(help="The bands for false colour, like 29,19,9.")] = None,
+    pixel: Annotated[
+        list[str] | None, Option(help="ROW,COLUMN of a spectrum to draw; repeat for more.")
+    ] = None,
+    figures: Annotated[str, Option(help="png, or as vectors pdf or svg.")] = "png",
+    estimates: Annotated[str | None, Option(help="Save every result as npy, mat or tif.")] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="A folder for the tables and figures.")
     ] = None,
@@ -60,10 +82,13 @@ def compare(
     from hushcube.studies.comparison.results import NOISY
 
     named = split_methods(",".join(methods or ([] if paper else [_USUAL_METHODS])))
-    study: dict[str, Any] = {"methods": named, "noise": noise or (), "scale": scale or "peak"}
+    study: dict[str, Any] = {"methods": named, "noise": noise or (), "scale": scale}
     if paper:
-        if noise or noisy:
-            raise OptionError("--paper adds the paper's own noise: leave out --noise and --noisy")
+        if noise or noisy or noisy_variable or protocol or repair != "usual":
+            raise OptionError(
+                "--paper is an experiment of its own: "
+                "leave out --noise, --noisy, --noisy-variable, --protocol and --repair"
+            )
         study = {
             "methods": [*comparison_paper.METHODS, *named],
             "noise": comparison_paper.NOISES,
@@ -71,29 +96,26 @@ def compare(
             "remarks": comparison_paper.beside_the_paper,
         }
     paths = list(expand(inputs))
-    cubes, stored = (
-        [
-            read_either(
-                path,
-                variable=variable,
-                band_axis=band_axis,
-                window=window,
-                nodata=nodata,
-                mask=mask,
-            )
-            for path in group
-        ]
-        for group in (paths, _paired(paths, noisy or []))
-    )
+    read = partial(read_either, band_axis=band_axis, window=window, nodata=nodata, mask=mask)
+    twins = paths if noisy_variable and not noisy else _paired(paths, noisy or [])
+    cubes = [read(path, variable=variable) for path in paths]
+    stored = [read(path, variable=noisy_variable or variable) for path in twins]
     # What each of many runs found would bury the tables.
     logging.getLogger("hushcube").setLevel(logging.WARNING)
     with progress_bar() as advance:
         found = comparison.compare(
             cubes,
             noisy=stored or None,
-            seeds=_seeds(seeds),
+            protocol=protocol,
+            seeds=_numbers(seeds, "seeds", "0,1,2"),
+            repair=repair.lower(),
+            against=against,
             peak=peak,
             band=band,
+            rgb=_numbers(rgb, "bands", "29,19,9") if rgb else (),
+            pixels=[_numbers(text, "pixel", "120,45") for text in pixel or ()],
+            figures=figures.lower(),
+            estimates=estimates and estimates.lower(),
             output=output,
             overwrite=overwrite,
             progress=advance,
@@ -101,16 +123,17 @@ def compare(
         )
     typer.echo(found.summary())
     if output is not None:
-        typer.echo(f"\nWrote results.md, .csv, .json and {len(found.figures)} figures to {output}")
+        drawn = f"{len(found.figures)} figures"
+        typer.echo(f"\nWrote results.md, .tex, .csv, .json and {drawn} to {output}")
     if all(trial.error for trial in found.trials if trial.method != NOISY):
         raise InputError("every method failed: see the failures above")
 
 
-def _seeds(text: str) -> list[int]:
+def _numbers(text: str, what: str, example: str) -> list[int]:
     try:
-        return [int(seed) for seed in text.replace(",", " ").split()]
+        return [int(number) for number in text.replace(",", " ").split()]
     except ValueError:
-        raise OptionError(f"cannot read the seeds {text!r}: write them like 0,1,2") from None
+        raise OptionError(f"cannot read the {what} {text!r}: write, say, {example}") from None
 
 
 def _paired(clean: list[Path], given: list[Path]) -> list[Path]:

@@ -2,14 +2,16 @@
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from hushcube.cli.console import progress_bar
 from hushcube.cli.options import Area, AsJson, BandAxis, Mask, Nodata, Peak, Variable
+from hushcube.errors import InputError
 
 if TYPE_CHECKING:
     from hushcube.cube import Cube
@@ -21,6 +23,14 @@ def score(
     peak: Peak = None,
     as_json: AsJson = False,
     variable: Variable = None,
+    noisy_variable: Annotated[
+        str | None,
+        Option(
+            "--noisy-variable",
+            "--estimate-variable",
+            help="The array to take from the first file, if it has another name.",
+        ),
+    ] = None,
     band_axis: BandAxis = None,
     window: Area = None,
     nodata: Nodata = None,
@@ -30,12 +40,21 @@ def score(
     from hushcube import metrics
     from hushcube.metrics.scores import COLUMNS
 
-    options = {"variable": variable, "band_axis": band_axis, "nodata": nodata}
-    second = read_either(reference, window=window, mask=mask, **options)
-    first = read_either(estimate, **options)
+    read = partial(read_either, band_axis=band_axis, nodata=nodata)
+    second = read(reference, variable=variable, window=window, mask=mask)
+    first = read(estimate, variable=noisy_variable or variable)
+    assert first.source
+    assert second.source
+    if first.source.variable == second.source.variable and first.source.path.samefile(
+        second.source.path
+    ):
+        raise InputError(
+            f"this would score one array of {reference.name} against itself: if the file holds "
+            "both cubes, name them, as with --variable gt --noisy-variable input"
+        )
     # An estimate that was made from the window is the window already.
     if window is not None and first.shape != second.shape:
-        first = read_either(estimate, window=window, **options)
+        first = read(estimate, variable=noisy_variable or variable, window=window)
     with progress_bar() as advance:
         advance("Scoring", 0, 1)
         scores = metrics.score(first, second, peak)

@@ -17,6 +17,8 @@ _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
     "text.color": INK,
+    # Journals refuse Matplotlib's usual Type 3 fonts.
+    "pdf.fonttype": 42,
     "font.size": 10,
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
@@ -31,9 +33,9 @@ _MISSING = "#d9d2e9"
 
 @contextmanager
 def drawing(
-    path: str | PathLike[str], inches: tuple[float, float], overwrite: bool
+    path: str | PathLike[str], inches: tuple[float, float], overwrite: bool, format: str = "png"
 ) -> Iterator[Any]:
-    """Yield a figure, and save it as a PNG."""
+    """Yield a figure, and save it."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -44,7 +46,7 @@ def drawing(
     ):
         figure = Figure(inches, dpi=110, layout="constrained")
         yield figure
-        figure.savefig(part, format="png")
+        figure.savefig(part, format=format)
 
 
 def panel_size(shape: tuple[int, ...], width: float) -> tuple[float, float]:
@@ -68,4 +70,4 @@ def _show(
     scale = LinearSegmentedColormap.from_list("", colours).with_extremes(bad=_MISSING)
     axes.set(title=title, xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
-    return axes.imshow(image, scale, vmin=limits[0], vmax=limits[1], interpolation="nearest")
+    return axes.imshow(image, scale, vmin=limits[0], vmax=limits[1], interpolation="none")

@@ -1,10 +1,24 @@
-"""Tables as Markdown and CSV, in which a user's text stays text."""
+"""Tables as Markdown, LaTeX and CSV, in which a user's text stays text."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+
+_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row these would belong to the line break before it.
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+}
 
 
 def markdown_text(text: str) -> str:
@@ -25,6 +39,42 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]], labels:
         for line in (lines[0], rule, *lines[1:])
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+
+
+def latex_text(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(_LATEX)).replace("--", "-{}-")
+
+
+def latex_table(
+    caption: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    bold: Container[tuple[int, int]] = (),
+) -> str:
+    """In the style of booktabs. ``bold`` holds the (row, column) of cells to stress."""
+
+    def line(row: int, cells: Sequence[str]) -> str:
+        texts = [
+            rf"\textbf{{{text}}}" if (row, column) in bold else text
+            for column, text in enumerate(map(latex_text, cells))
+        ]
+        return " & ".join(texts) + r" \\"
+
+    return "\n".join(
+        [
+            r"\begin{table*}",
+            r"\centering\footnotesize",
+            rf"\caption{{{latex_text(caption)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+            r"\toprule",
+            line(-1, header),
+            r"\midrule",
+            *(line(row, cells) for row, cells in enumerate(rows)),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table*}",
+        ]
+    )
 
 
 def csv_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

@@ -4,57 +4,39 @@ Scores are those of the last step, not the best, so nothing is chosen on the sce
 """
 
 import math
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.ticker import LogFormatter
-from scipy.special import stdtrit
 
 from hushcube.cube import Floats
 from hushcube.formats.atomic import atomic_path
 from hushcube.report.canvas import drawing
 from hushcube.studies.ablation.study import Arm, Study
-from hushcube.studies.tables import csv_table, markdown_table, markdown_text
+from hushcube.studies.intervals import Spread
+from hushcube.studies.tables import csv_table, latex_table, markdown_table, markdown_text
 
 # Arm -> seed -> one row for each validation.
 Histories = dict[Arm, dict[int, list[dict[str, float]]]]
 
-
-class Spread(NamedTuple):
-    mean: float
-    # The sample deviation over the seeds, and half the mean's 95 % interval; NaN for one seed.
-    deviation: float
-    margin: float
-
-    @classmethod
-    def of(cls, values: Floats) -> "Spread":
-        count = len(values)
-        deviation = float(np.std(values, ddof=1)) if count > 1 else math.nan
-        margin = float(stdtrit(max(count - 1, 1), 0.975)) * deviation / math.sqrt(count)
-        return cls(float(np.mean(values)), deviation, margin)
-
-    def text(self, style: str) -> str:
-        spread = "" if math.isnan(self.deviation) else f" ± {self.deviation:{style.lstrip('+')}}"
-        return "" if math.isnan(self.mean) else f"{self.mean:{style}}{spread}"
-
-    def interval(self) -> str:
-        low, high = self.mean - self.margin, self.mean + self.margin
-        return "" if math.isnan(self.margin) else f"{low:+.2f} to {high:+.2f}"
+_DIGITS = {"psnr": 2, "ssim": 4}
 
 
 def write_results(study: Study, histories: Histories, folder: Path) -> str:
-    """Write NAME.md, NAME.csv (one line for each run) and NAME.png; return the table."""
-    table = _summary(histories)
+    """Write NAME.md, NAME.tex, NAME.csv (one line for each run) and NAME.png; return the table."""
+    header, *rows = _summary(histories)
+    table = markdown_table(header, rows, labels=header.index("Steps"))
     seeds = ", ".join(map(str, histories[study.arms[0]]))
     page = (
         f"# {markdown_text(study.title)}\n\n{table}\n\n"
         f"Validation scores after the last step, as mean ± deviation over the seeds {seeds}. "
         "A gain is the difference from the run without augmentation that has the same seed, and "
-        "so the same initial weights, crops and noise. The interval is Student's, for the mean "
-        "gain; if it includes zero, the gain may be chance.\n"
+        "so the same initial weights and crops. In brackets is Student's 95 % interval for the "
+        "mean gain; if it includes zero, the gain may be chance.\n"
     )
-    for suffix, text in (("md", page), ("csv", _runs(histories))):
+    latex = latex_table(study.title, header, rows) + "\n"
+    for suffix, text in (("md", page), ("tex", latex), ("csv", _runs(histories))):
         with atomic_path(folder / f"{study.name}.{suffix}", overwrite=True) as draft:
             draft.write_text(text, "utf-8")
     _plot(histories, folder / f"{study.name}.png")
@@ -66,21 +48,32 @@ def _curves(histories: Histories, arm: Arm, key: str) -> Floats:
     return np.array([[row.get(key, math.nan) for row in rows] for rows in histories[arm].values()])
 
 
-def _gains(histories: Histories, arm: Arm, key: str) -> Floats:
-    return _curves(histories, arm, key) - _curves(histories, arm.baseline, key)
+def _gains(histories: Histories, arm: Arm, key: str, over: Arm | None = None) -> Floats:
+    # A run of fewer steps than validations has fewer rows than one with added samples.
+    own, other = (_curves(histories, each, key) for each in (arm, over or arm.baseline))
+    shared = min(own.shape[1], other.shape[1])
+    return own[:, -shared:] - other[:, -shared:]
 
 
-def _summary(histories: Histories) -> str:
-    rows = []
+def _summary(histories: Histories) -> list[list[str]]:
+    """The header, and then the rows."""
+
+    def gains(arm: Arm, over: Arm) -> list[str]:
+        spreads = {key: Spread.of(_gains(histories, arm, key, over)[:, -1]) for key in _DIGITS}
+        return ["" if arm == over else spreads[key].as_difference(_DIGITS[key]) for key in _DIGITS]
+
+    rows = [["Options", "Augmentation", "Steps", "PSNR", "SSIM", "Gain, dB", "SSIM gain"]]
     for arm in histories:
-        psnr, ssim = (Spread.of(_curves(histories, arm, key)[:, -1]) for key in ("psnr", "ssim"))
-        gain, other = (Spread.of(_gains(histories, arm, key)[:, -1]) for key in ("psnr", "ssim"))
-        gains = [gain.text("+.2f"), gain.interval(), other.text("+.4f")]
-        scores = [psnr.text(".2f"), ssim.text(".4f"), *([""] * 3 if arm.is_baseline else gains)]
-        rows.append([arm.group, arm.settings.augment, *scores])
-    header = ["Options", "Augmentation", "PSNR", "SSIM", "Gain, dB", "95 % interval", "SSIM gain"]
-    first = 0 if any(arm.group for arm in histories) else 1
-    return markdown_table(header[first:], [row[first:] for row in rows], labels=2 - first)
+        steps = f"{_curves(histories, arm, 'step')[0, -1]:.0f}"
+        scores = [
+            Spread.of(_curves(histories, arm, k)[:, -1]).as_score(n) for k, n in _DIGITS.items()
+        ]
+        rows.append([arm.group, arm.settings.augment, steps, *scores, *gains(arm, arm.baseline)])
+    for arm, control in product(histories, repeat=2):
+        if control.controls(arm):
+            label = f"{arm.settings.augment} over {control.settings.augment}"
+            rows.append([arm.group, label, "", "", "", *gains(arm, control)])
+    return rows if any(arm.group for arm in histories) else [row[1:] for row in rows]
 
 
 def _runs(histories: Histories) -> str:
@@ -108,14 +101,17 @@ def _plot(histories: Histories, path: Path) -> None:
             arms = [arm for arm in histories if arm.group == group]
             for index, arm in enumerate(arms):
                 steps = _curves(histories, arm, "step")[0]
+                # Added samples make an epoch longer, and it is at equal epochs that arms compare.
+                times = steps * (arm.settings.epochs or steps[-1]) / steps[-1]
                 style = {"color": "black" if arm.is_baseline else f"C{index - 1}", "marker": "."}
                 gains = _gains(histories, arm, "psnr")
-                loss.plot(steps, _curves(histories, arm, "loss").mean(0), **style)
-                psnr.plot(steps, _curves(histories, arm, "psnr").mean(0), **style)
-                gain.plot(steps, gains.mean(0), **style)
-                gain.fill_between(steps, gains.min(0), gains.max(0), fc=style["color"], alpha=0.12)
+                loss.plot(times, _curves(histories, arm, "loss").mean(0), **style)
+                psnr.plot(times, _curves(histories, arm, "psnr").mean(0), **style)
+                times = times[-gains.shape[1] :]
+                gain.plot(times, gains.mean(0), **style)
+                gain.fill_between(times, gains.min(0), gains.max(0), fc=style["color"], alpha=0.12)
             for axes, title in zip(panels, titles, strict=True):
-                axes.set(title=title, xlabel="Step")
+                axes.set(title=title, xlabel="Epoch" if arms[0].settings.epochs else "Step")
             positive = all((line.get_ydata() > 0).all() for line in loss.lines)
             loss.set(ylabel=group, yscale="log" if positive else "linear")
             # The usual labels of a logarithmic axis are mathematics, which the style turns off.

@@ -9,7 +9,7 @@ from typing import Any
 
 from hushcube.errors import InputError, OptionError
 from hushcube.learn import Settings, make_settings
-from hushcube.learn.augment import parse_augmentation
+from hushcube.learn.augment import Copy, Policy, parse_augmentation
 
 FORMAT_VERSION = 1
 MOST_RUNS = 2000
@@ -34,6 +34,13 @@ class Arm:
     def baseline(self) -> "Arm":
         return replace(self, settings=replace(self.settings, augment="none"))
 
+    def controls(self, other: "Arm") -> bool:
+        """Whether this arm adds as many plain copies as the other adds augmented samples."""
+        own, theirs = (parse_augmentation(arm.settings.augment) for arm in (self, other))
+        if own is None or theirs is None or own == theirs or self.baseline != other.baseline:
+            return False
+        return theirs.adds and own == Policy(Copy(theirs.augmentation.p), adds=True)
+
 
 @dataclass(frozen=True)
 class Study:
@@ -51,6 +58,9 @@ def read_study(path: Path, overrides: dict[str, Any] | None = None) -> Study:
     # Two ways of saying one thing: the command line's way wins.
     if "validation" in overrides:
         shared.pop("holdout", None)
+    for one, other in (("steps", "epochs"), ("epochs", "steps")):
+        if one in overrides:
+            shared.pop(other, None)
     shared |= overrides
     grid = {key.replace("-", "_"): values for key, values in document.get("grid", {}).items()}
     seeds = document.get("seeds", [0, 1, 2])
@@ -120,7 +130,9 @@ def _check(
     if "cubes" not in options:
         raise OptionError("no cubes are named: set cubes under [train], or pass --cubes")
     if "minutes" in options:
-        raise OptionError("arms are compared after the same steps: set steps, not minutes")
+        raise OptionError(
+            "arms are compared after the same steps: set steps or epochs, not minutes"
+        )
     if "seed" in options:
         raise OptionError("list the seeds as seeds = [0, 1, 2], above the first table")
     if len(seeds) * math.prod(map(len, grid.values())) > MOST_RUNS:

@@ -4,20 +4,21 @@ import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from hushcube.cube import Array, Cube, Floats
-from hushcube.errors import InputError, OptionError
+from hushcube.errors import InputError
 from hushcube.metrics.pair import Pair
 from hushcube.noise import NoiseModel
 from hushcube.quota import granted_memory
 from hushcube.scene.validity import find_validity
-from hushcube.tiling.windows import Window
+from hushcube.studies.comparison.protocol import Protocol
+from hushcube.tiling.windows import Window, strips
 
 # The noise cases that are not simulated.
 STORED, OWN = "stored", "as recorded"
-SCALES = ("peak", "bands")
 
 # A comparison holds about eight copies of a cube, and the global methods as many again.
 _COPIES = 16
@@ -36,8 +37,12 @@ class Case:
     # The cube as given, and the numbers in it of the bands that are compared.
     source: Cube
     numbers: Array
-    # The stored value that was scaled to 1; None if each band has its own, or none was.
+    # The stored value that was scaled to 1, if the cube was simply divided by one.
     peak: float | None
+
+    def facts(self) -> dict[str, Any]:
+        shape = (*self.noisy.shape[:2], self.source.shape[2])
+        return {"shape": shape, "bands": self.numbers.tolist(), "peak": self.peak}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +51,24 @@ class Subject:
     cube: Cube
     # A noisy version of it, if one is stored.
     stored: Cube | None
+    protocol: Protocol
 
-    def check(self, band: int | None) -> None:
+    @property
+    def window(self) -> Window:
+        rows, cols, _ = self.cube.shape
+        if self.protocol.turned_crop is None:
+            return Window.whole(self.cube.shape)
+        # The turn makes the last column the first row, which matters where the margin is odd.
+        top, bottom, left, right = Window(0, cols, 0, rows).centre(self.protocol.turned_crop)
+        return Window(left, right, cols - bottom, cols - top)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of what is compared."""
+        rows, cols = self.window.shape[:: -1 if self.protocol.turned_crop else 1]
+        return rows, cols, self.cube.shape[2]
+
+    def check(self) -> None:
         """Refuse now what would otherwise stop the comparison halfway."""
         shape = self.cube.shape
         if self.stored is not None and self.stored.shape != shape:
@@ -55,32 +76,37 @@ class Subject:
                 f"{self.name} has shape {shape} but its noisy version {self.stored.shape}: "
                 "pair each clean cube with its own noisy one"
             )
-        if band is not None and not 0 <= band < shape[2]:
-            raise OptionError(f"{self.name} has no band {band}: choose from 0 to {shape[2] - 1}")
-        if 4 * _COPIES * math.prod(shape) > granted_memory():
+        if 4 * _COPIES * math.prod(self.shape) > granted_memory():
             raise InputError(
                 f"{self.name} is too large to compare methods on in this machine's memory: "
                 "take a part of it, as with --window 0:512,0:512"
             )
+        if self.stored is not None and _equal(self.cube, self.stored):
+            raise InputError(
+                f"the noisy version of {self.name} is the clean cube itself: if one file holds "
+                "both, name them, as with --variable gt --noisy-variable input"
+            )
 
     def cases(
-        self, models: Sequence[NoiseModel], seeds: Sequence[int], scale: str, peak: float | None
+        self, models: Sequence[NoiseModel], seeds: Sequence[int], peak: float | None
     ) -> Iterator[Case]:
         pair = Pair(self.stored or self.cube, self.cube)
         numbers = np.flatnonzero(~pair.left_out_bands)
-        whole = Window.whole(pair.shape)
-        stored, clean = (block.take(numbers, 2) for block in pair.read(whole))
+        turns, scale = int(self.protocol.turned_crop is not None), self.protocol.scale
+        stored, clean = (
+            np.rot90(block, turns).take(numbers, 2) for block in pair.read(self.window)
+        )
         if np.isnan(clean).all():
             raise InputError(f"{self.name} holds no valid sample: check its nodata value and mask")
         wavelengths = None if self.cube.wavelengths is None else self.cube.wavelengths[numbers]
         noisy = Cube(stored, wavelengths, self.cube.wavelength_units)
         if not models and self.stored is None:
-            if (absent := find_validity(noisy).absent(whole)) is not None:
+            if (absent := find_validity(noisy).absent(Window.whole(stored.shape))) is not None:
                 stored[absent] = np.nan
             yield Case(self.name, OWN, None, noisy, None, self.cube, numbers, None)
             return
         peak = pair.peak(peak) if scale == "peak" else None
-        low, span = _band_ranges(clean) if peak is None else (0, peak)
+        low, span = _ranges(clean, scale) if peak is None else (0, peak)
         clean = ((clean - low) / span).astype(np.float32, copy=False)
         if self.stored is not None:
             noisy = replace(noisy, data=((stored - low) / span).astype(np.float32, copy=False))
@@ -95,6 +121,12 @@ class Subject:
                 yield Case(self.name, str(model), seed, noisy, clean, self.cube, numbers, peak)
 
 
-def _band_ranges(clean: Floats) -> tuple[Floats, Floats]:
-    low, high = np.fmin.reduce(clean, (0, 1)), np.fmax.reduce(clean, (0, 1))
+def _equal(one: Cube, other: Cube) -> bool:
+    parts = (window.slices for window in strips(one.shape))
+    return all(np.array_equal(one.data[at], other.data[at], equal_nan=True) for at in parts)
+
+
+def _ranges(clean: Floats, scale: str) -> tuple[Floats, Floats]:
+    axes = (0, 1) if scale == "bands" else None
+    low, high = np.fmin.reduce(clean, axes), np.fmax.reduce(clean, axes)
     return low, np.where(high > low, high - low, 1)

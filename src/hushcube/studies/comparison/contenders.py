@@ -1,28 +1,26 @@
 """The denoisers of a comparison: our methods with options, checkpoints, and users' functions."""
 
-import importlib
 import re
-import runpy
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hushcube.cube import Array, Cube, Floats
+from hushcube.cube import Cube, Floats
 from hushcube.errors import InputError, OptionError
-from hushcube.host import importing_from
-from hushcube.methods.options import check_options
+from hushcube.methods.options import options_of
 from hushcube.methods.table import find_method
-from hushcube.options import split_name
+from hushcube.options import Option, read_options, split_name
 from hushcube.pipeline import denoise
-
-Denoiser = Callable[[Array], Any]
+from hushcube.studies.comparison.own import Denoiser, load_function
+from hushcube.studies.comparison.results import CLEAN, NOISY
 
 _WARM_UP_SIDE = 24
+_REPAIRS = {"usual": (), "all": (True,), "none": (False,), "both": (False, True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +31,14 @@ class Contender:
     options: dict[str, Any] = field(default_factory=dict)
     # The one noise case that it takes part in, for settings that suit no other.
     only_for: str | None = None
+
+    @property
+    def repairs(self) -> bool:
+        """Whether hushcube's repair stage runs before it."""
+        if not isinstance(self.method, str):
+            return False
+        asked = self.options.get("repair")
+        return find_method(self.method).repairs if asked is None else bool(asked)
 
     def warm_up(self, noisy: Cube) -> None:
         """Keep imports and compilation out of the time. A corner may be too small to work on."""
@@ -61,22 +67,27 @@ class Contender:
         return np.where(valid, values, np.nan), seconds, settings
 
 
+Methods = str | Iterable[str | Denoiser | Contender] | Mapping[str, str | Denoiser]
+
+
 def split_methods(text: str) -> list[str]:
     """Split at commas, except those within an option such as ``ranks=240,22``."""
-    parts = re.split(r",(?!\s*[\d.]+\s*(?:[,:]|$))", text)
+    parts = re.split(r",(?!\s*-?[\d.]+(?:e-?\d+)?\s*(?:[,:]|$))", text)
     return [part.strip() for part in parts if part.strip()]
 
 
-def as_contenders(methods: Iterable[str | Denoiser | Contender]) -> list[Contender]:
+def as_contenders(methods: Methods, repair: str = "usual") -> list[Contender]:
+    if repair not in _REPAIRS:
+        raise OptionError(f"repair is {' or '.join(_REPAIRS)}, not {repair!r}")
+    if isinstance(methods, Mapping):
+        methods = [replace(_contender(each, []), label=str(key)) for key, each in methods.items()]
     contenders: list[Contender] = []
-    for method in dict.fromkeys(methods):
-        if isinstance(method, Contender):
-            contenders.append(method)
-        elif isinstance(method, str):
-            contenders.append(_parse(method.strip()))
-        else:
-            name = getattr(method, "__name__", type(method).__name__)
-            contenders.append(Contender(unused_name(name, [c.label for c in contenders]), method))
+    for entry in dict.fromkeys(split_methods(methods) if isinstance(methods, str) else methods):
+        taken = [CLEAN, NOISY, *(other.label for other in contenders)]
+        for each in _with_repairs(_contender(entry, taken), _REPAIRS[repair]):
+            if each.label in taken and each.only_for is None:
+                raise OptionError(f"the label {each.label!r} is taken: give each method its own")
+            contenders.append(each)
     if not contenders:
         raise OptionError("there is no method to compare: name some, like auto,pca-cp")
     return contenders
@@ -89,43 +100,41 @@ def unused_name(name: str, taken: Iterable[str]) -> str:
     return next(choice for choice in choices if choice.casefold() not in used)
 
 
+def _contender(method: str | Denoiser | Contender, taken: list[str]) -> Contender:
+    if isinstance(method, Contender):
+        return method
+    if isinstance(method, str):
+        return _parse(method.strip())
+    return Contender(unused_name(getattr(method, "__name__", type(method).__name__), taken), method)
+
+
+def _with_repairs(contender: Contender, ways: tuple[bool, ...]) -> list[Contender]:
+    """The contender in each of these ways, unless it has no repair stage or says which itself."""
+    if not ways or not isinstance(contender.method, str) or "repair" in contender.options:
+        return [contender]
+    suffix = {False: ", no repair", True: ", repair"} if len(ways) > 1 else {}
+    return [
+        replace(
+            contender,
+            label=contender.label + suffix.get(way, ""),
+            options=contender.options | {"repair": way},
+        )
+        for way in ways
+    ]
+
+
 def _parse(text: str) -> Contender:
-    name, settings = split_name(text)
-    options: dict[str, Any] = dict(settings)
+    label, (name, settings) = text, split_name(text)
+    # Folders of training runs often have names like rate=0.1.
+    if "=" in name and not any(Path(place).is_file() for place in (name, name.rpartition(":")[0])):
+        label, name = (part.strip() for part in name.split("=", 1))
     if name.lower().endswith(".safetensors"):
-        name, options = "network", {"weights": name, **options}
-    elif ":" in name and not settings:
-        return Contender(text, _load_function(*name.rsplit(":", 1)))
+        name, settings = "network", {"weights": name, **settings}
+    elif ":" in name:
+        place, function = name.rsplit(":", 1)
+        return Contender(label or text, load_function(place, function, settings))
     elif name.lower().endswith(".py"):
         raise OptionError(f"name the function in {name}, as in {name}:denoise")
-    method, repair = find_method(name), options.pop("repair", None)
-    options = check_options(method, options)
-    if repair is not None:
-        if repair.lower() not in ("true", "false"):
-            raise OptionError(f"repair={repair} does not suit {method.name}: give true or false")
-        options["repair"] = repair.lower() == "true"
-    return Contender(text, method.name, options)
-
-
-def _load_function(place: str, name: str) -> Denoiser:
-    is_file = place.lower().endswith(".py")
-    # As for `python file.py`, what lies beside the file can be imported.
-    folder = Path(place).resolve().parent if is_file else Path.cwd()
-    try:
-        with importing_from(folder):
-            found = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
-    except Exception as error:
-        raise OptionError(
-            f"cannot load {place} ({describe_failure(error)}): write METHOD:option=value for one "
-            "of hushcube's methods, or FILE.py:FUNCTION for your own"
-        ) from error
-    if not callable(found.get(name)):
-        raise OptionError(f"{place} has no function {name!r}: check the name after the colon")
-    function: Denoiser = importing_from(folder)(found[name])
-    return function
-
-
-def describe_failure(error: BaseException) -> str:
-    own = type(error).__module__ == InputError.__module__
-    text = str(error) if own else f"{type(error).__name__}: {error}"
-    return " ".join(text.split())[:300]
+    method = find_method(name)
+    known = options_of(method) | {"repair": Option("repair", bool, method.repairs)}
+    return Contender(label or text, method.name, read_options(method.name, known, settings))

@@ -1,59 +1,44 @@
 """Run several denoisers on the same noisy cubes; score, time and draw them."""
 
-import logging
 import os
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from hushcube import metrics
-from hushcube._version import __version__
 from hushcube.containers import as_cube
-from hushcube.cube import Cube, Floats
-from hushcube.errors import InputError, OptionError, OutputError
-from hushcube.estimation import Survey
-from hushcube.formats import atomic, read
+from hushcube.cube import Cube
+from hushcube.errors import OptionError
+from hushcube.formats import read
 from hushcube.noise import parse_noise
-from hushcube.pipeline import survey
-from hushcube.report.change import Change
-from hushcube.report.residual import measure_residual
-from hushcube.studies.comparison.cases import SCALES, Case, Subject
-from hushcube.studies.comparison.contenders import (
-    Contender,
-    Denoiser,
-    as_contenders,
-    describe_failure,
-    split_methods,
-    unused_name,
-)
-from hushcube.studies.comparison.figures import Album
-from hushcube.studies.comparison.results import NOISY, Comparison, Trial
-from hushcube.tiling.threads import thread_count
+from hushcube.studies.comparison.album import Choices
+from hushcube.studies.comparison.cases import Subject
+from hushcube.studies.comparison.contenders import Methods, as_contenders, unused_name
+from hushcube.studies.comparison.judge import Judge, Shelf, file_name
+from hushcube.studies.comparison.output import ESTIMATES, FIGURES, drafted
+from hushcube.studies.comparison.protocol import SCALES, Protocol, find_protocol
+from hushcube.studies.comparison.results import Comparison
 
-log = logging.getLogger(__name__)
-
-_TABLES = {
-    "results.csv": Comparison.as_csv,
-    "results.md": Comparison.as_markdown,
-    "results.json": Comparison.as_json,
-}
+_ESTIMATE_FORMATS = ("npy", "mat", "tif")
 
 
 def compare(
     cubes: Sequence[Any] | Mapping[str, Any],
-    methods: str | Iterable[str | Denoiser | Contender],
+    methods: Methods,
     noise: str | Sequence[str] = (),
     *,
     noisy: Sequence[Any] | None = None,
+    protocol: str | None = None,
     seeds: Sequence[int] = (0,),
-    scale: str = "peak",
+    scale: str | None = None,
     peak: float | None = None,
+    repair: str = "usual",
+    against: str | None = None,
     band: int | None = None,
+    rgb: Sequence[int] = (),
+    pixels: Sequence[Sequence[int]] = (),
+    figures: str = "png",
+    estimates: str | None = None,
     output: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     remarks: Callable[[Comparison], str] = lambda comparison: "",
@@ -65,102 +50,99 @@ def compare(
         cubes: Paths, Cubes or arrays, or a mapping from names to them. They are the clean
             references, or without ``noise`` and ``noisy``, real cubes that have none.
         methods: Names with options, like ``"pca-cp:ranks=240,22"``; checkpoints; or functions
-            from a noisy (rows, cols, bands) array, NaN where missing, to the denoised one.
+            from a noisy (rows, cols, bands) array, NaN where missing, to the denoised one. Or a
+            mapping from labels to them.
         noise: The noise cases to simulate, like ``"gaussian:0.1"``.
         noisy: A stored noisy version of each cube.
+        protocol: ``"icvl"`` takes the crop, scale, clipping and noise cases of QRNN3D's evaluation.
         seeds: One draw of each noise case is made for each.
-        scale: ``"peak"`` divides each cube by its peak; ``"bands"`` scales each band to 0..1.
+        scale: ``"peak"``, the default, divides each cube by its peak; ``"range"`` scales it to
+            0..1, and ``"bands"`` each of its bands.
         peak: The value of full scale, for ``scale="peak"``.
+        repair: Which of hushcube's methods get the repair stage: the ``"usual"`` ones, ``"all"``
+            or ``"none"``. With ``"both"`` each runs twice.
+        against: The label of the method that paired differences are taken from; else the first.
         band: The band to draw.
+        rgb: The three bands of the false-colour picture.
+        pixels: The (row, column) of each spectrum to draw.
+        figures: ``"png"``, ``"pdf"`` or ``"svg"``.
+        estimates: Also save every result, as ``"npy"``, ``"mat"`` or ``"tif"``.
         output: A folder for the tables and figures.
         overwrite: Replace the results that the folder holds.
         remarks: Makes Markdown to follow the table of means.
         progress: Called with what is running, the runs done and the runs in all.
     """
-    contenders = as_contenders(split_methods(methods) if isinstance(methods, str) else methods)
-    texts = [noise] if isinstance(noise, str) else noise
-    models, seeds = list(dict.fromkeys(map(parse_noise, texts))), list(dict.fromkeys(seeds))
-    if scale not in SCALES or (scale != "peak" and peak is not None):
-        raise OptionError("scale the cubes by their peak, which --peak may give, or by bands")
+    contenders = as_contenders(methods, repair)
+    labels = [contender.label for contender in contenders]
+    rules = _rules(protocol, noise, scale, peak, stored=noisy is not None)
+    models, seeds = list(dict.fromkeys(map(parse_noise, rules.noises))), list(dict.fromkeys(seeds))
     if not seeds or min(seeds) < 0:
         raise OptionError("seeds are whole numbers from 0 up, like 0,1,2")
-    subjects = _subjects(cubes, noisy)
+    if against not in (None, *labels):
+        raise OptionError(f"no method has the label {against!r}: choose from {'; '.join(labels)}")
+    if estimates is not None and (estimates not in _ESTIMATE_FORMATS or output is None):
+        raise OptionError(f"estimates are saved as {' or '.join(_ESTIMATE_FORMATS)}, and need -o")
+    subjects, choices = _subjects(cubes, noisy, rules), Choices(figures, band, rgb, pixels)
     for subject in subjects:
-        subject.check(band)
-    folder = None if output is None else _checked_folder(output, overwrite)
-    scored = bool(models) or noisy is not None
-    comparison = Comparison(_protocol(subjects, seeds if models else [], scale, scored))
-    cases = len(subjects) * max(len(models) * len(seeds) + (noisy is not None), 1)
+        subject.check()
+        choices.check(subject)
+
+    sizes = (f"{each.name} ({'x'.join(map(str, each.shape))})" for each in subjects)
+    lines = [f"Cubes: {', '.join(sizes)}. Missing samples and bad bands are left out."]
+    lines += rules.describe(seeds if models else [], scored=bool(models) or noisy is not None)
+    comparison = Comparison(lines, against=against or labels[0])
+    inputs = [cube for each in subjects for cube in (each.cube, each.stored) if cube]
+    count = len(subjects) * max(len(models) * len(seeds) + (noisy is not None), 1)
+    cases = (case for each in subjects for case in each.cases(models, seeds, peak))
     sweeps_ranks = any(contender.method == "pca-cp" for contender in contenders)
-    with tempfile.TemporaryDirectory() as scratch:
-        every_case = (case for each in subjects for case in each.cases(models, seeds, scale, peak))
-        for done, case in enumerate(every_case):
-            judge = _Judge(case, band)
+    stems: list[str] = []
+    with (
+        nullcontext() if output is None else drafted(comparison, output, inputs, overwrite) as draft
+    ):
+        for done, case in enumerate(cases):
+            if first_seed := case.seed in (None, seeds[0]):
+                stems.append(unused_name(file_name(case.name, case.noise), stems))
+            shelf = None
+            if draft and estimates:
+                folder = draft / ESTIMATES / stems[-1] / f"seed{case.seed or 0}"
+                shelf = Shelf(draft, folder, estimates)
+            judge = Judge(case, choices, rules.clips_estimates, shelf)
             comparison.trials += judge.baseline
             for turn, contender in enumerate(contenders):
                 stage = f"{contender.label} on {case.name}"
-                progress(stage, done * len(contenders) + turn, cases * len(contenders))
+                progress(stage, done * len(contenders) + turn, count * len(contenders))
                 if contender.only_for in (None, case.noise):
                     comparison.trials.append(judge.run(contender, warm_up=not done))
-            facts = {"shape": case.source.shape, "bands": case.numbers.tolist(), "peak": case.peak}
-            comparison.cubes[case.name] = facts
-            if folder and case.seed in (None, seeds[0]):
-                drawn = judge.album.draw(Path(scratch), sweeps_ranks and len(comparison.cubes) == 1)
-                comparison.figures += [f"figures/{path.name}" for path in drawn]
+            comparison.cubes[case.name] = case.facts()
+            if draft and first_seed:
+                with_ranks = sweeps_ranks and len(comparison.cubes) == 1
+                drawn = judge.album.draw(draft / FIGURES / stems[-1], with_ranks)
+                comparison.figures += [f"{FIGURES}/{path.name}" for path in drawn]
         comparison.remarks = remarks(comparison)
-        if folder:
-            _save(comparison, Path(scratch), folder)
     return comparison
 
 
-class _Judge:
-    """Measures results for one case: against its reference, or failing that, by the residual."""
-
-    def __init__(self, case: Case, band: int | None) -> None:
-        self._case, noisy = case, np.asarray(case.noisy.data)
-        self._blank = Trial(case.name, case.noise, case.seed, NOISY)
-        self._survey: Survey | None = None
-        self.baseline: list[Trial] = []
-        if case.clean is None:
-            self._survey = survey(case.noisy, repair=False)
-            if self._survey.statistics is None:
-                raise InputError(f"no band of {case.name} varies: there is nothing to compare on")
-            self.album, scores = Album(case, band, self._survey.sigma), None
-        else:
-            scores = metrics.score(noisy, case.clean, 1)
-            self.baseline.append(replace(self._blank, values=scores.summary(), scores=scores))
-            self.album = Album(case, band, 10 ** (-scores.psnr / 20))
-        self.album.add(NOISY, noisy, scores)
-
-    def run(self, contender: Contender, warm_up: bool) -> Trial:
-        case, trial = self._case, replace(self._blank, method=contender.label)
-        if warm_up:
-            contender.warm_up(case.noisy)
-        try:
-            estimate, seconds, settings = contender.run(case.noisy)
-        except (Exception, SystemExit) as error:
-            log.warning("%s failed on %s: %s", contender.label, case.name, describe_failure(error))
-            return replace(trial, error=describe_failure(error))
-        scores = None if case.clean is None else metrics.score(estimate, case.clean, 1)
-        values = self._residual_values(estimate) if scores is None else scores.summary()
-        self.album.add(contender.label, estimate, scores)
-        return replace(
-            trial, values=values | {"seconds": seconds}, scores=scores, settings=settings
-        )
-
-    def _residual_values(self, estimate: Floats) -> dict[str, float]:
-        assert self._survey
-        change = Change(self._case.noisy, Cube(estimate), self._survey.validity)
-        residual = measure_residual(change)
-        removed = residual.size * change.span / self._survey.sigma[change.numbers]
-        return {
-            "removed": float(np.median(removed)),
-            "correlation": float(np.median(residual.neighbours.mean(0))),
-        }
+def _rules(
+    name: str | None,
+    noise: str | Sequence[str],
+    scale: str | None,
+    peak: float | None,
+    stored: bool,
+) -> Protocol:
+    """The named protocol, with what the user gave in place of its own."""
+    rules = find_protocol(name)
+    if stored:
+        # Stored pairs have been turned and cut, and have their noise.
+        rules = replace(rules, turned_crop=None, noises=())
+    noises = (noise,) if isinstance(noise, str) else tuple(noise)
+    rules = replace(rules, scale=scale or rules.scale, noises=noises or rules.noises)
+    if rules.scale not in SCALES or (rules.scale != "peak" and peak is not None):
+        raise OptionError("scale the cubes by their peak, which --peak may give, range or bands")
+    return rules
 
 
 def _subjects(
-    cubes: Sequence[Any] | Mapping[str, Any], noisy: Sequence[Any] | None
+    cubes: Sequence[Any] | Mapping[str, Any], noisy: Sequence[Any] | None, rules: Protocol
 ) -> list[Subject]:
     def opened(given: Any) -> Cube:
         return read(given) if isinstance(given, str | os.PathLike) else as_cube(given)
@@ -178,57 +160,5 @@ def _subjects(
         # A file's name need not be valid Unicode, but what is drawn and printed must be.
         name = name.encode(errors="replace").decode()
         name = unused_name(name, [subject.name for subject in subjects])
-        subjects.append(Subject(name, cube, None if noisy is None else opened(noisy[place])))
+        subjects.append(Subject(name, cube, None if noisy is None else opened(noisy[place]), rules))
     return subjects
-
-
-def _protocol(subjects: list[Subject], seeds: list[int], scale: str, scored: bool) -> list[str]:
-    sizes = (f"{each.name} ({'x'.join(map(str, each.cube.shape))})" for each in subjects)
-    lines = [f"Cubes: {', '.join(sizes)}. Missing samples and bad bands are left out."]
-    if scored:
-        scaled = {
-            "peak": "Each cube is divided by its peak (in the JSON)",
-            "bands": "Each band is scaled so that its clean values span 0 to 1",
-        }
-        lines.append(f"{scaled[scale]}. Nothing is clipped, before or after denoising.")
-        lines.append(
-            "Scores are means over bands at a peak of 1, then over cubes and seeds. SSIM has the "
-            "Gaussian window. ERGAS is Wald's; ERGAS (paper) leaves the band mean unsquared."
-        )
-    else:
-        lines.append(
-            "There is no reference, so the residual is measured, as medians over bands: its size "
-            "over the estimated noise (1 is ideal), and its correlation between neighbouring "
-            "pixels (0 for white noise; lost detail raises it)."
-        )
-    if seeds:
-        spread = " ± is the deviation of the mean between seeds." if len(seeds) > 1 else ""
-        lines.append(f"Seeds: {', '.join(map(str, seeds))}.{spread}")
-    lines.append(
-        "Every method gets the same noisy cube and is not told the noise. Seconds are wall time "
-        f"for one cube, noise estimate included "
-        f"(hushcube {__version__}, threads: {thread_count()})."
-    )
-    return lines
-
-
-def _checked_folder(output: str | os.PathLike[str], overwrite: bool) -> Path:
-    folder = atomic.absolute(output)
-    figures = folder / "figures"
-    there = next(place for place in (figures, *figures.parents) if place.exists())
-    if not there.is_dir() or not os.access(there, os.W_OK):
-        raise OutputError(f"{there} is not a folder that can be written to: choose another with -o")
-    if folder.exists():
-        for path in (*(folder / name for name in _TABLES), *figures.glob("*.png")):
-            atomic.check_free(path, overwrite)
-    return folder
-
-
-def _save(comparison: Comparison, drawn: Path, folder: Path) -> None:
-    (folder / "figures").mkdir(parents=True, exist_ok=True)
-    for figure in comparison.figures:
-        with atomic.atomic_path(folder / figure, overwrite=True) as part:
-            shutil.copyfile(drawn / Path(figure).name, part)
-    for name, text_of in _TABLES.items():
-        with atomic.atomic_path(folder / name, overwrite=True) as part:
-            part.write_text(text_of(comparison), "utf-8")
