@@ -35,9 +35,10 @@ def unwrap(source: Any, band_axis: int | None = None) -> tuple[Cube, Dress]:
         raise InputError(f"pass one variable of the Dataset: it has {list(source.data_vars)}")
     if _is(source, "xarray", "DataArray"):
         return _unwrap_xarray(source, band_axis)
-    if band_axis not in (None, 2):
+    if band_axis is not None:
         array = _checked(source if is_lazy(source) else np.asanyarray(source))
         cube, dress = unwrap(np.moveaxis(array, band_axis, 2))
+        cube = replace(cube, interleave=("bsq", "bil", "bip")[band_axis])
         return cube, lambda result: np.moveaxis(dress(result), 2, band_axis)
     if is_lazy(source):
         return _unwrap_dask(source)

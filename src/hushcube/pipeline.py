@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from hushcube._version import __version__
+from hushcube.band_axis import warn_if_misplaced
 from hushcube.containers import as_cube, is_lazy, unwrap
 from hushcube.cube import Array, Cube
 from hushcube.errors import InputError, OptionError
@@ -186,6 +187,7 @@ def _survey(
 ) -> Survey:
     if not isinstance(found, Survey | None):
         raise OptionError("survey must be what hushcube.survey() returned")
+    warn_if_misplaced(cube)
     with single_threaded_blas(), at_most(streaming_threads(budget)):
         room = survey_room(budget)
         if found is None or sigma is not None:

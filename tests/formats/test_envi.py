@@ -56,6 +56,9 @@ def test_reads_big_endian_after_an_odd_offset_and_writes_what_others_read(
         ("ENVI\nd", "\ufeffENVI\nd"),
         ("wavelength = {", "wavelength =\n{"),
         ("400.5, 500, 600, 1700.25}", "\n400.5\n,500\n; a note\n,600\n,1700.25,\n}"),
+        ("{400.5, 500, 600, 1700.25}", "[ 400.5   500.\n  600.   1700.25]"),
+        ("400.5, 500,", "np.float64(400.5), np.float64(500.0),"),
+        ("{400.5, 500, 600, 1700.25}", "['400.5', '500', '600', '1700.25']"),
         ("samples = 7", "; note = { unclosed\nSamples   =\t7 "),
         ("= -9999", "= {-9999}"),
         ("byte order = 0\n", ""),
@@ -93,6 +96,29 @@ def test_a_wrong_header_is_refused_with_its_cause(scene, old, new, cause):
     edit(scene, old, new)
     with pytest.raises(InputError, match=cause):
         hc.read(scene)
+
+
+def test_wavelengths_in_the_names_of_the_bands(scene):
+    edit(scene, "wavelength = {400.5, 500, 600, 1700.25}\n", "")
+    edit(scene, "blue, green, red, far", ",\n".join(f"0.{n} Micrometers" for n in (4, 5, 6, 75)))
+    assert hc.read(scene).nanometres.tolist() == [400, 500, 600, 750]
+
+
+@pytest.mark.parametrize("name", ["crop.img", "crop.tif"])
+@pytest.mark.parametrize("units", ["Seconds", "Minutes", "Degrees"])
+def test_geographic_units_are_those_that_gdal_reads(scene, name, units):
+    edit(
+        scene,
+        "UTM, 1, 1, 380952.5, 5820372.25, 30, 30, 33, North",
+        "Geographic Lat/Lon, 2, 1, -72, 36, 1, 1",
+    )
+    edit(scene, "units=Meters", f"units={units}")
+    hc.write(scene.with_name(name), hc.read(scene, window="2:5,3:6"))
+    with (
+        rasterio.open(scene.with_suffix(".img")) as whole,
+        rasterio.open(scene.with_name(name)) as crop,
+    ):
+        np.testing.assert_allclose(crop.xy(1, 2), whole.xy(3, 5), rtol=1e-12)
 
 
 def test_a_trailer_is_ignored_with_a_warning(scene, samples, caplog):

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
+from formats.builders import save_matlab_73
 from scipy.io import loadmat, matlab, savemat, whosmat
 
 import hushcube as hc
@@ -11,14 +14,6 @@ from hushcube.formats.drivers import matlab as hushcube_matlab
 def forms(samples):
     matrix = samples.reshape(35, 4, order="F")
     return {"cube": samples, "bands x pixels": matrix.T, "pixels x bands": matrix}
-
-
-def save_73(path, variables):
-    with h5py.File(path, "w", userblock_size=512) as file:
-        for name, values in variables.items():
-            file[name] = np.atleast_2d(values).T
-    with path.open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
 
 
 @pytest.mark.parametrize("form", ["cube", "bands x pixels", "pixels x bands"])
@@ -32,7 +27,7 @@ def test_the_file_comes_back_in_its_form_with_its_other_variables(tmp_path, samp
         "bands": [400, 410, 420, 430],
     }
     if version == "7.3":
-        save_73(tmp_path / "a.mat", variables)
+        save_matlab_73(tmp_path / "a.mat", variables)
     else:
         savemat(
             tmp_path / "a.mat", {"note": {"by": "Ada"}, **variables}, do_compression=version == "7"
@@ -59,6 +54,11 @@ def test_a_large_cube_is_saved_as_version_73(tmp_path, samples, monkeypatch):
     with h5py.File(tmp_path / "a.mat") as file:
         np.testing.assert_array_equal(file["cube"][()].T, samples)
         assert file["cube"].attrs["MATLAB_class"] == b"int16"
+        # matio takes a variable whose class is padded with nulls for an empty one.
+        assert (
+            file["cube"].attrs.get_id("MATLAB_class").get_type().get_strpad()
+            == h5py.h5t.STR_NULLTERM
+        )
 
 
 def test_choosing_a_variable(tmp_path, samples):
@@ -79,8 +79,14 @@ def test_choosing_a_variable(tmp_path, samples):
         hc.read(path)
 
 
-def test_doubles_that_matlab_stored_as_integers_stay_doubles(shared_data, tmp_path):
-    path = shared_data / "formats/matlab_v5/jasperRidge2_R198.mat"
-    hc.write(tmp_path / "a.mat", hc.read(path))
-    assert set(whosmat(path)) < set(whosmat(tmp_path / "a.mat"))
-    np.testing.assert_array_equal(loadmat(tmp_path / "a.mat")["Y"], loadmat(path)["Y"])
+def test_doubles_that_matlab_stored_as_bytes_are_doubles(tmp_path, samples):
+    savemat(path := tmp_path / "a.mat", {"counts": (samples % 3).astype("u1")})
+    saved = bytearray(path.read_bytes())
+    # The class is the first byte of the array's flags.
+    saved[144] = 6
+    path.write_bytes(saved)
+    cube = hc.read(path)
+    np.testing.assert_array_equal(cube.data, loadmat(path, mat_dtype=True)["counts"], strict=True)
+    hc.write(tmp_path / "b.mat", replace(cube, data=cube.data[:] / 4))
+    assert ("counts", (5, 7, 4), "double") in whosmat(tmp_path / "b.mat")
+    np.testing.assert_array_equal(loadmat(tmp_path / "b.mat")["counts"], samples % 3 / 4)

@@ -1,7 +1,6 @@
 """The files are built here from each producer's description, by libraries other than ours."""
 
 import json
-import struct
 from dataclasses import replace
 
 import h5py
@@ -10,6 +9,8 @@ import pytest
 import rasterio
 import xarray
 import zarr
+from formats import builders
+from formats.builders import CENTRES, enmap_xml, save_tiff
 
 import hushcube as hc
 from hushcube import formats
@@ -20,7 +21,6 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:Consolidated metadata"),
     pytest.mark.filterwarnings("ignore:numpy.ndarray size changed"),
 ]
-CENTRES = [400.0, 900.0, 1400.0, 2000.0]
 
 
 def plus_one(path, dtype=None, **options):
@@ -34,31 +34,7 @@ def plus_one(path, dtype=None, **options):
 
 @pytest.fixture
 def granule(tmp_path, samples):
-    import netCDF4
-
-    with netCDF4.Dataset(tmp_path / "EMIT_L2A_RFL.nc", "w") as file:
-        axes = [
-            file.createDimension(*axis)
-            for axis in zip(("downtrack", "crosstrack", "bands"), samples.shape, strict=True)
-        ]
-        file.setncatts(
-            {
-                "geotransform": np.arange(6.0),
-                "spatial_ref": "WGS 84",
-                **{f"key{n}": "text" for n in range(30)},
-            }
-        )
-        file.createVariable("reflectance", "f4", axes, zlib=True, fill_value=-9999)[:] = samples
-        bands = file.createGroup("sensor_band_parameters")
-        for name, values in (
-            ("wavelengths", CENTRES),
-            ("fwhm", 8.5),
-            ("good_wavelengths", [1, 1, 0, 1]),
-        ):
-            bands.createVariable(name, "f4", axes[2:])[:] = values
-        bands["wavelengths"].units = "nm"
-        file.createGroup("location").createVariable("lat", "f8", axes[:2])[:] = samples[..., 0]
-    return tmp_path / "EMIT_L2A_RFL.nc"
+    return builders.emit(tmp_path, samples)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "u2"])
@@ -86,74 +62,60 @@ def test_a_part_of_a_granule_is_a_plain_netcdf(granule, samples, caplog):
     assert "not the other arrays" in caplog.text
 
 
-@pytest.mark.parametrize(("level", "dtype"), [("L1", "u2"), ("L2D", "f4")])
-def test_prisma(tmp_path, samples, level, dtype):
-    data = samples.astype("u2")
+def test_a_residual_is_not_a_copy_of_the_granule(granule, caplog):
+    hc.write(granule.with_name("residual.nc"), formats.derived(hc.read(granule)))
+    with h5py.File(granule.with_name("residual.nc")) as file:
+        assert "location" not in file
+    assert caplog.text == ""
+
+
+@pytest.mark.parametrize(("level", "missing"), [("L1", (1, 4)), ("L2D", (1,))])
+def test_prisma(tmp_path, samples, level, missing):
+    data, codes = samples.astype("u2"), samples % 5
     data[0, 0] = 0
-    empty = np.full((5, 7), 9, "u2")
-    detectors = {
-        "VNIR": [empty, data[..., 1], data[..., 0]],
-        "SWIR": [data[..., 3], data[..., 2], empty],
-    }
-    fields = f"HDFEOS/SWATHS/PRS_{level}_HCO/Data Fields"
-    with h5py.File(path := tmp_path / "PRS.he5", "w") as file:
-        for name, planes in detectors.items():
-            file[f"{fields}/{name}_Cube"] = np.stack(planes, 1)
-            faults = np.stack(planes, 1) == data[2, 3, 3]
-            file[f"{fields}/{name}_PIXEL_{'SAT' if level == 'L1' else 'L2'}_ERR_MATRIX"] = (
-                faults.astype("u1")
-            )
-        file.attrs.update(
-            List_Cw_Vnir=[0, 970, 410],
-            List_Cw_Swir=[2400, 940, 0],
-            List_Fwhm_Vnir=[0, 12, 10],
-            List_Fwhm_Swir=[9, 11, 0],
-        )
-        if level == "L1":
-            file.attrs.update(
-                ScaleFactor_Vnir=100, ScaleFactor_Swir=50, Offset_Vnir=0, Offset_Swir=-1
-            )
-        else:
-            file.attrs.update(
-                L2ScaleVnirMin=0, L2ScaleVnirMax=655.35, L2ScaleSwirMin=1, L2ScaleSwirMax=1311.7
-            )
-            file.attrs.update(
-                Epsg_Code=32632, Product_ULcorner_easting=500015, Product_ULcorner_northing=4e6
-            )
-    cube = hc.read(path)
-    np.testing.assert_array_equal(cube.data, data)
-    assert (cube.wavelengths.tolist(), cube.fwhm.tolist()) == (
-        [410, 970, 940, 2400],
-        [10, 12, 11, 9],
-    )
+    cube = hc.read(path := builders.prisma(tmp_path, data, level, codes))
+    assert cube.fwhm.tolist() == [10, 12, 11, 9]
     np.testing.assert_allclose([cube.gains, cube.offsets], [[0.01, 0.01, 0.02, 0.02], [0, 0, 1, 1]])
     np.testing.assert_array_equal(
-        cube.mask, (data == data[2, 3, 3]) | (data == 0) * (level == "L2D")
+        cube.mask, np.isin(codes, missing) | (data == 0) * (level == "L2D")
     )
-    if level == "L2D":
-        assert cube.georeference.transform == (30, 0, 500000, 0, -30, 4000015)
-    with h5py.File(plus_one(path, dtype)) as file:
-        assert (len(file[fields]), file[f"{fields}/SWIR_Cube"].dtype) == (4, dtype)
-        expected = np.stack([empty, data[..., 1] + 1, data[..., 0] + 1], 1)
-        np.testing.assert_array_equal(file[f"{fields}/VNIR_Cube"], expected)
-        np.testing.assert_array_equal(file[f"{fields}/SWIR_Cube"][:, 0], data[..., 3] + 1)
+    with h5py.File(plus_one(path, "f4")) as file:
+        fields = file[f"HDFEOS/SWATHS/PRS_{level}_HCO/Data Fields"]
+        expected = np.stack([np.full((5, 7), 9), data[..., 1] + 1, data[..., 0] + 1], 1)
+        np.testing.assert_array_equal(fields["VNIR_Cube"], expected.astype("f4"), strict=True)
+        np.testing.assert_array_equal(fields["SWIR_Cube"][:, 0], data[..., 3] + 1)
+        assert len(fields) == 4
 
 
-def save_tiff(path, data):
-    with rasterio.open(path, "w", "GTiff", 7, 5, data.shape[2], dtype=data.dtype) as image:
-        image.write(data.transpose(2, 0, 1))
+@pytest.mark.parametrize("name", ["a.img", "a.tif"])
+def test_the_border_of_prisma_becomes_nodata_and_a_clipped_sample_does_not(
+    tmp_path, samples, name, caplog
+):
+    data = samples.astype("u2")
+    data[0], data[1, 1, 2], data[2, 2, 2] = 0, 0, 65535
+    cube = hc.read(builders.prisma(tmp_path, data, codes=2 * (data == 0)), mask=np.eye(5, 7))
+    hc.write(tmp_path / name, cube)
+    with rasterio.open(tmp_path / name) as image:
+        written = image.read(masked=True).transpose(1, 2, 0)
+    assert np.flatnonzero(written.mask).tolist() == list(range(28))
+    assert (written[1, 1, 2], written[2, 2, 2]) == (0, 65534)
+    assert "28 samples under it now hold the nodata value 65535" in caplog.text
 
 
-def enmap_xml(path):
-    bands = "".join(
-        f'<bandID number="{n}"><wavelengthCenterOfBand>{centre}</wavelengthCenterOfBand>'
-        f"<FWHMOfBand>7</FWHMOfBand><GainOfBand>0.0001</GainOfBand><OffsetOfBand>0</OffsetOfBand></bandID>"
-        for n, centre in enumerate(CENTRES, 1)
-    )
-    path.write_text(
-        '<?xml version="1.0" encoding="UTF-8"?><level_X><specific>'
-        f"<bandCharacterisation>{bands}</bandCharacterisation></specific></level_X>"
-    )
+def test_pace_has_each_detector_put_back_or_one_read_alone(tmp_path, samples):
+    path = builders.pace(tmp_path, samples)
+    assert hc.read(path, variable="rhot_red").wavelengths.tolist() == [900]
+    with xarray.open_dataset(plus_one(path), group="observation_data") as new:
+        detectors = [new[f"rhot_{name}"] for name in ("blue", "red", "SWIR")]
+        np.testing.assert_array_equal(np.vstack(detectors), builders.planes(samples) + 1)
+        assert not new.qual_red.any()
+
+
+def test_the_scales_of_neon_and_desis_reach_gdal(tmp_path, samples):
+    for build, nodata in ((builders.neon, -9999), (builders.desis, -32768)):
+        hc.write(tmp_path / "a.tif", hc.read(build(tmp_path, samples)), overwrite=True)
+        with rasterio.open(tmp_path / "a.tif") as image:
+            assert (image.scales, image.nodata) == ((1e-4,) * 4, nodata)
 
 
 def test_enmap_by_its_image_xml_or_folder(tmp_path, samples):
@@ -179,15 +141,9 @@ def test_enmap_detectors_apart_and_together(tmp_path, samples):
 
 
 def test_gaofen_is_one_cube_by_either_file(tmp_path, samples):
-    save_tiff(vn := tmp_path / "GF5_AHSI_VN.geotiff", samples[..., :1])
-    save_tiff(sw := tmp_path / "GF5_AHSI_SW.geotiff", samples[..., 1:])
-    (tmp_path / "GF5_AHSI_Spectralresponse_VNIR.raw").write_text("400,4.4\n")
-    (tmp_path / "GF5_AHSI_Spectralresponse_SWIR.raw").write_text("900,8\n1400,8\n2000,8\n\n")
-    assert formats.find_cubes(tmp_path) == [vn]
-    target = plus_one(sw)
-    assert target.name == "GF5_AHSI_denoised.geotiff"
-    np.testing.assert_array_equal(hc.read(target).data, samples + 1)
-    assert hc.read(target).wavelengths.tolist() == CENTRES
+    vn = builders.gaofen(tmp_path, samples)
+    sw = vn.with_name(vn.name.replace("VN", "SW"))
+    np.testing.assert_array_equal(hc.read(sw).data, samples)
     with pytest.raises(OutputError, match="input"):
         hc.write(sw, hc.read(vn), overwrite=True)
 
@@ -195,11 +151,8 @@ def test_gaofen_is_one_cube_by_either_file(tmp_path, samples):
 @pytest.mark.parametrize("endian", "<>")
 @pytest.mark.parametrize(("magic", "kind"), [(b"HEAD74", "i"), (b"HEADER", "f")])
 def test_erdas(tmp_path, samples, endian, magic, kind):
-    header = struct.pack(f"{endian}6s2h6x2{kind}", magic, 2, 4, 7, 5).ljust(128, b"\0")
-    (tmp_path / "a.lan").write_bytes(
-        header + samples.transpose(0, 2, 1).astype(endian + "i2").tobytes()
-    )
-    np.testing.assert_array_equal(hc.read(plus_one(tmp_path / "a.lan")).data, samples + 1)
+    path = builders.erdas(tmp_path, samples, endian, magic, kind)
+    np.testing.assert_array_equal(hc.read(path).data, samples)
 
 
 @pytest.mark.parametrize("kind", ["netcdf4", "scipy", "zarr2", "zarr3"])

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 from PIL import Image
 from scipy.io import loadmat
 
 import hushcube as hc
+from hushcube import formats
 from hushcube.errors import InputError
 from hushcube.formats.spectra import read_spectra
 
@@ -71,6 +73,35 @@ def test_files_without_a_cube_name_the_cause(folder, pattern, cause):
     for path in paths:
         with pytest.raises(InputError, match=cause):
             hc.read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "first_centre", "nodata"),
+    [
+        ("formats/as_saved/delmic.h5", (4, 4, 512), 3.76316e-7, None),
+        ("formats/as_saved/eels.hspy", (50, 40, 162), 700, None),
+        ("formats/as_saved/cells38.lsm", (256, 256, 28), 422.8088, None),
+        ("formats/as_saved/ang20160910t185702_2rdn_img", (25, 30, 425), 376.44, -9999),
+        ("formats/as_saved/frt0001e5c3_07_if124s_trr3_cropped.img", (1, 640, 107), None, 65535),
+        ("real/neon.h5", (30, 30, 426), 383.5343, -9999),
+        ("formats/built/PACE_OCI.L2.OC_AOP.nc", (48, 40, 172), 346, -32767),
+        ("formats/built/AV3_L2A_RFL_ORT.nc", (48, 40, 284), 389.7, -9999),
+        ("formats/built/enmap_noprefix", (48, 40, 218), 423.03, 0),
+        ("formats/built/wyvern", (48, 40, 31), 445, -9999),
+    ],
+)
+def test_files_as_saved_go_back_as_floats(shared_data, tmp_path, name, shape, first_centre, nodata):
+    cube = hc.read(shared_data / name)
+    hc.write(output := tmp_path / formats.default_output(cube).name, cube, dtype="float32")
+    back = hc.read(output)
+    np.testing.assert_array_equal(back.data, cube.data)
+    assert (back.shape, back.nodata) == (shape, nodata)
+    assert first_centre is None or back.wavelengths[0] == pytest.approx(first_centre, rel=1e-5)
+
+
+def test_zeiss_equals_tifffile(folder):
+    path = folder / "as_saved/cells38.lsm"
+    np.testing.assert_array_equal(hc.read(path).data, tifffile.imread(path).transpose(1, 2, 0))
 
 
 def test_a_real_granule_takes_new_samples(folder, tmp_path):

@@ -39,7 +39,7 @@ def test_windows_in_any_order_and_handles_in_threads(tmp_path, monkeypatch, suff
     # Small enough that every loop over pieces and blocks runs many times.
     monkeypatch.setattr(raw, "_PIECE_BYTES", 200)
     monkeypatch.setattr(unpacking, "_UNIT_BYTES", 300)
-    monkeypatch.setattr(unpacking, "SMALL_BYTES", 0)
+    monkeypatch.setattr(unpacking, "_SMALL_BYTES", 0)
     data = np.random.default_rng(0).normal(size=(11, 9, 5)).astype("f4")
     windows = grid(data.shape, 4, 5)[::-1]
     with formats.open_writer(tmp_path / f"a{suffix}", hc.Cube(data)) as writer:

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 from PIL import Image
 from rasterio.control import GroundControlPoint
@@ -64,6 +67,45 @@ def test_a_geotiff_keeps_its_form_tags_and_mask(tmp_path, samples, options):
         )
         np.testing.assert_array_equal(new.read_masks(1), old.read_masks(1))
         np.testing.assert_array_equal(new.read(), old.read())
+
+
+@pytest.mark.parametrize("cloud_optimised", [False, True])
+def test_overviews_colours_and_imagery_tags_come_back(tmp_path, cloud_optimised):
+    data = np.random.default_rng(0).integers(0, 999, (300, 260, 4), "u2")
+    colours = tuple(rasterio.enums.ColorInterp[n] for n in ("blue", "green", "red", "undefined"))
+    with create(path := tmp_path / "a.tif", data, crs="EPSG:32633", transform=GRID) as image:
+        image.colorinterp = colours
+        for band in image.indexes:
+            image.update_tags(band, Wavelength=400 + band, Wavelength_Units="nm")
+            image.update_tags(band, "IMAGERY", CENTRAL_WAVELENGTH_UM=f"0.40{band}", FWHM_UM="0.012")
+        image.write_mask(data[..., 0] > 20)
+        image.build_overviews([2, 4])
+    if cloud_optimised:
+        rasterio.shutil.copy(path, path := tmp_path / "cog.tif", "COG", predictor="yes")
+    cube = hc.read(path)
+    np.testing.assert_allclose(cube.fwhm, 12)
+    hc.write(tmp_path / "b.tif", replace(cube, data=np.full_like(data, 7)))
+    with rasterio.open(path) as old, rasterio.open(tmp_path / "b.tif") as new:
+        assert (new.colorinterp, new.overviews(1)) == (colours, [2, 4])
+        assert new.tags(ns="IMAGE_STRUCTURE") == old.tags(ns="IMAGE_STRUCTURE")
+        assert ("LAYOUT" in new.tags(ns="IMAGE_STRUCTURE")) == cloud_optimised
+        assert new.tags(2, "IMAGERY") == old.tags(2, "IMAGERY")
+        assert new.tags(2).items() >= old.tags(2).items()
+        np.testing.assert_array_equal(new.read_masks(1), old.read_masks(1))
+        assert new.read(1, out_shape=(75, 65), masked=True).mean() == 7
+
+
+def test_a_header_beside_a_tiff_counts_only_if_it_is_that_tiffs(scene, samples, caplog):
+    create(tiff := scene.with_suffix(".tif"), samples).close()
+    assert hc.read(tiff).wavelengths is None
+    scene.with_suffix(".img").unlink()
+    for path in (tiff, scene):
+        cube = hc.read(path)
+        assert (cube.wavelengths[0], cube.gains[0], cube.nodata) == (400.5, 0.5, -9999)
+        assert cube.georeference.transform[2] == 380952.5
+    create(tiff, samples[1:]).close()
+    assert hc.read(tiff).wavelengths is None
+    assert "another size" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["crop.img", "crop.tif"])
@@ -153,6 +195,18 @@ def test_a_stack_of_pages_comes_back_as_one(tmp_path, samples, kind):
         assert (len(file.pages), file.is_imagej) == (len(planes), kind == "imagej")
         np.testing.assert_array_equal(file.asarray(), planes)
     assert hc.read(tmp_path / "b.tif").history == ("done",)
+
+
+def test_an_ome_description_follows_a_new_type(tmp_path, samples):
+    notes = {"axes": "CYX", "PhysicalSizeX": 0.25}
+    tifffile.imwrite(
+        tmp_path / "a.tif", samples.T, ome=True, photometric="minisblack", metadata=notes
+    )
+    hc.write(tmp_path / "b.tif", hc.read(tmp_path / "a.tif"), dtype="float32")
+    with tifffile.TiffFile(tmp_path / "b.tif") as file:
+        pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
+        assert (pixels["Type"], pixels["PhysicalSizeX"]) == ("float", 0.25)
+        np.testing.assert_array_equal(file.asarray(), samples.T)
 
 
 def test_a_stack_cut_between_pages_is_not_a_shorter_stack(tmp_path, samples):

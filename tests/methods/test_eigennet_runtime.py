@@ -102,6 +102,21 @@ def test_bad_devices_are_refused(monkeypatch):
         load_network(device="CUDA:1")
 
 
+def test_the_cuda_libraries_from_pip_are_loaded_before_the_session(monkeypatch):
+    steps = []
+
+    def start(*arguments, **options):
+        steps.append("session")
+        raise RuntimeError("no driver")
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: steps.append("libraries"))
+    monkeypatch.setattr(onnxruntime, "InferenceSession", start)
+    with pytest.raises(InputError, match="on cuda:7: no driver"):
+        load_network(device="cuda:7")
+    assert steps == ["libraries", "session"]
+
+
 def test_running_the_network_leaves_no_telemetry_identifier(tmp_path):
     hidden = ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME", "CI")
     environment = {key: value for key, value in os.environ.items() if key not in hidden}

@@ -121,9 +121,9 @@ def _as_samples(variable: Variable, key: str) -> list[float]:
 def fills_of(variable: Variable) -> list[float]:
     """Every value that marks a missing sample. The first is the cube's nodata."""
     fills = [value for key in _FILLS for value in _as_samples(variable, key)]
-    undeclared = variable.prefilled and "_FillValue" not in variable.attributes
-    if undeclared and variable.meant_type.kind == variable.dtype.kind:
-        fills += filter(None, [DEFAULT_FILLS.get(variable.dtype.name)])
+    default = DEFAULT_FILLS.get(variable.dtype.name)
+    if default and variable.prefilled and "_FillValue" not in variable.attributes:
+        fills.append(np.array(default, variable.dtype).astype(variable.meant_type).item())
     return list(dict.fromkeys(map(float, fills)))
 
 

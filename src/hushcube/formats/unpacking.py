@@ -26,7 +26,7 @@ from hushcube.formats.rasters import Box, LazyRaster, Order, copy_by_rows
 from hushcube.formats.raw import Layout
 
 # Up to this size, decoding again costs less than a temporary file.
-SMALL_BYTES = 32_000_000
+_SMALL_BYTES = 32_000_000
 _UNIT_BYTES = 16_000_000
 
 
@@ -55,12 +55,16 @@ class _Scratch:
 
 
 def block_boxes(
-    shape: tuple[int, ...], dtype: np.dtype[Any], block: tuple[int, ...], within: Box | None = None
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    block: tuple[int, ...],
+    within: Box | None = None,
+    unit_bytes: int | None = None,
 ) -> Iterator[Box]:
     """Cover a cube with boxes of whole blocks, each worth a call into a library."""
     unit = [min(sides) for sides in zip(block, shape, strict=True)]
     for axis in (2, 1, 0):
-        times = max(_UNIT_BYTES // (math.prod(unit) * dtype.itemsize), 1)
+        times = max((unit_bytes or _UNIT_BYTES) // (math.prod(unit) * dtype.itemsize), 1)
         unit[axis] = min(unit[axis] * times, shape[axis])
     starts = [
         range(side.start - side.start % size, side.stop, size)
@@ -80,11 +84,13 @@ class BlockRaster(LazyRaster):
         dtype: Any,
         order: Order,
         block: tuple[int, ...] | None,
-        keep_above: int = SMALL_BYTES,
+        keep_above: int | None = None,
+        unit_bytes: int | None = None,
     ) -> None:
         super().__init__(path, shape, dtype)
         self._layout = Layout(self.shape, self.dtype, order)
-        self._block = block or (1, 1, 1)
+        self._block, self._unit_bytes = block or (1, 1, 1), unit_bytes
+        keep_above = _SMALL_BYTES if keep_above is None else keep_above
         self._scratch = _Scratch() if block and self._layout.end > keep_above else None
 
     @abstractmethod
@@ -92,7 +98,7 @@ class BlockRaster(LazyRaster):
         """The box as (rows, cols, bands), with any strides."""
 
     def fill(self, box: Box, out: Array) -> None:
-        units = block_boxes(self.shape, self.dtype, self._block, box)
+        units = block_boxes(self.shape, self.dtype, self._block, box, self._unit_bytes)
         if self._scratch is None:
             for unit in units:
                 pairs = list(zip(unit, box, strict=True))

@@ -133,6 +133,9 @@ def _session(path: Path, _changed: int, device: str) -> Any:
     import onnxruntime
 
     providers = [_provider(device, onnxruntime.get_available_providers())]
+    if device != "cpu":
+        # The system's loader does not look where pip puts CUDA and cuDNN.
+        onnxruntime.preload_dlls()
     options = onnxruntime.SessionOptions()
     # The threads go to whole pieces, which scales better and keeps one owner of the cores.
     options.intra_op_num_threads = 1
@@ -158,7 +161,7 @@ def _provider(device: str, available: list[str]) -> tuple[str, dict[str, str]]:
         raise OptionError(f"unknown device {device!r}: choose cpu, cuda or cuda:N")
     if "CUDAExecutionProvider" not in available:
         raise OptionError(
-            f"device {device} needs the package onnxruntime-gpu in place of onnxruntime: "
+            f"device {device} needs onnxruntime-gpu[cuda,cudnn] in place of onnxruntime: "
             "install it, or choose cpu"
         )
     # TensorFloat-32 keeps ten bits, too few beside a component a thousand times the noise.

@@ -19,7 +19,7 @@ from hushcube.formats.drivers import envi, envi_header
 from hushcube.formats.georeferencing import gdal
 from hushcube.formats.paths import beside
 from hushcube.formats.rasters import BIP, BSQ, Box, Flagged, extent
-from hushcube.formats.unpacking import SMALL_BYTES, BlockRaster
+from hushcube.formats.unpacking import BlockRaster
 from hushcube.tiling.threads import thread_count
 
 HISTORY = "hushcube_history"
@@ -35,6 +35,8 @@ RPC_LISTS = [f"{axis}_{part}_coeff" for axis in ("line", "samp") for part in ("n
 _DERIVED_DOMAINS = re.compile(
     r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|ENVI|(xml|json):.*|.*_sources"
 )
+# What is fetched is always kept, and a window fetches little beyond itself.
+_DOWNLOADING = {"keep_above": 0, "unit_bytes": 1_000_000}
 # GDAL takes the first axis of an array in such a file for the bands, whatever it holds.
 _GUESSING_DRIVERS = ("HDF5", "HDF5Image", "netCDF", "Zarr")
 
@@ -71,7 +73,7 @@ class GdalRaster(BlockRaster):
             image.dtypes[0],
             BIP if self.by_pixel else BSQ,
             None if self.direct else block,
-            keep_above=0 if place.is_remote else SMALL_BYTES,
+            **(_DOWNLOADING if place.is_remote else {}),
         )
 
     def decode(self, box: Box) -> Array:

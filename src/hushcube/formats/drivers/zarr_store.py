@@ -188,10 +188,11 @@ def _save_new(path: Path, cube: Cube) -> None:
     for one in small:
         group.create_array(
             one.name,
-            data=one.load(),
+            shape=one.shape,
+            dtype=one.dtype,
             attributes=dict(one.attributes),
             dimension_names=one.dimensions,
-        )
+        )[...] = one.load()
     dtype, fill = cube.data.dtype, 0
     if "_FillValue" in own:
         fill = own["_FillValue"].item()
