@@ -14,9 +14,9 @@ _WIDEST_SPAN = 512
 # A narrow strip of a scene with few bands would pass for a smaller picture than this.
 _SMALLEST_PICTURE = 32
 _FEWEST_BANDS = 4
-# Ratios of variances, set so that no training scene, nor any strip of one, is doubted as it lies.
-_PLAINLY_A_PICTURE = 2
-_PLAINLY_A_SPECTRUM = 10
+# Over the sample's side, how far noise alone moves the ratio of two axes' remainders. Set so that
+# no training scene, nor any strip of one, is doubted as it lies.
+_CHANCE = 3
 
 
 def warn_if_misplaced(cube: Cube) -> None:
@@ -24,16 +24,17 @@ def warn_if_misplaced(cube: Cube) -> None:
     details = cube.source.details if cube.source else {}
     is_bare = cube.source is None and cube.interleave is None and cube.wavelengths is None
     candidates = [axis for axis in (0, 1) if _has_likelier_shape(cube.shape, axis)]
-    if not candidates or not (is_bare or details.get("bands assumed")):
+    if (
+        not candidates
+        or min(cube.shape) < _FEWEST_BANDS
+        or not (is_bare or details.get("bands assumed"))
+    ):
         return
-    sample = np.asarray(cube.data[tuple(map(_spread_over, cube.shape))], float)
-    with np.errstate(invalid="ignore", over="ignore"):
-        valid = np.isfinite(sample) & (sample != cube.nodata)
-        filled = np.where(valid, sample, sample[valid].mean() if valid.any() else 0)
-        found = [axis for axis in candidates if _holds_bands(filled, axis)]
-        # So few cubes have as many bands as columns that their values must then speak for them.
-        if cube.shape[1] == cube.shape[2] and not _holds_bands(filled, 2):
-            found = found or candidates
+    remainders, margin = _remainders(_sample(cube)), 1 + _CHANCE / _side_of_sample(cube.shape)
+    is_plain = [margin * remainders[axis] < np.delete(remainders, axis).min() for axis in range(3)]
+    # So few cubes have as many bands as columns that their values must then speak for them.
+    is_suspect = cube.shape[1] == cube.shape[2] and not is_plain[2]
+    found = [axis for axis in candidates if is_plain[axis] or is_suspect]
     if found:
         log.warning(
             "this array is taken to have %d bands, but its shape and values suggest %d, "
@@ -48,26 +49,33 @@ def _has_likelier_shape(shape: tuple[int, int, int], band_axis: int) -> bool:
     """As a rule, the sides of a picture are more alike than a side and a count of bands."""
     short, long = sorted(side for axis, side in enumerate(shape) if axis != band_axis)
     is_squarer = long / short < max(shape[:2]) / min(shape[:2])
-    return is_squarer and short >= _SMALLEST_PICTURE and shape[band_axis] >= _FEWEST_BANDS
+    return is_squarer and short >= _SMALLEST_PICTURE
 
 
-def _spread_over(side: int) -> slice:
-    span = min(side, _WIDEST_SPAN)
-    return slice((side - span) // 2, (side + span) // 2, -(-span // _SAMPLED_SIDE))
+def _side_of_sample(shape: tuple[int, ...]) -> int:
+    return min(_SAMPLED_SIDE, *shape)
 
 
-def _holds_bands(sample: Array, axis: int) -> bool:
-    """By an analysis of variance in three factors.
+def _sample(cube: Cube) -> Array:
+    """Equally many samples along each axis, so that noise weighs the same on each."""
+    count, picks = _side_of_sample(cube.shape), []
+    for side in cube.shape:
+        step = min(side, _WIDEST_SPAN) // count
+        first = (side - step * (count - 1)) // 2
+        picks.append(slice(first, first + step * (count - 1) + 1, step))
+    sample = np.asarray(cube.data[tuple(picks)], float)
+    valid = np.isfinite(sample) & (sample != cube.nodata)
+    largest = np.abs(sample[valid]).max(initial=0) or 1
+    return np.where(valid, sample / largest, 0)
 
-    A picture is what two axes share once each one's profile is taken off, and the mean spectrum is
-    the profile of the third.
+
+def _remainders(sample: Array) -> Array:
+    """For each axis, the energy that a few patterns along it leave unexplained.
+
+    Spectra are mixtures of a few, where the rows and columns of a picture all differ.
     """
-    centred = sample - sample.mean()
-    profiles = [centred.mean(tuple({0, 1, 2} - {one}), keepdims=True) for one in range(3)]
-    rest = centred - sum(profiles)
-    along = [np.mean(profile**2) for profile in profiles]
-    shared = [np.mean(rest.mean(one) ** 2) for one in range(3)]
-    spectrum, picture = along.pop(axis), shared.pop(axis)
-    # A column pattern in the bands is shared by two axes too, but is small beside their profiles.
-    is_picture = picture > max(max(shared) * _PLAINLY_A_PICTURE, max(along) / _PLAINLY_A_PICTURE)
-    return bool(is_picture or spectrum > _PLAINLY_A_SPECTRUM * max(*along, picture / 2))
+    count = len(sample)
+    unfolded = [np.moveaxis(sample, axis, 0).reshape(count, -1) for axis in range(3)]
+    energies = np.linalg.svd(unfolded, compute_uv=False) ** 2
+    # Rounding leaves a little of even an exact mixture.
+    return np.asarray(energies[:, max(count // 6, 1) :].sum(1) + 1e-12 * energies.sum(1))
