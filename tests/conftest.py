@@ -1,4 +1,7 @@
+import logging
 import os
+import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,3 +36,24 @@ def tile_side(monkeypatch):
         monkeypatch.setattr("hushcube.pipeline.lay_out", lay_out)
 
     return force
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run a command line in an empty folder; return its exit status and what it said."""
+    from hushcube.cli.app import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.getLogger("hushcube"), "handlers", [])
+    handlers = {number: signal.getsignal(number) for number in signal.Signals}
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["hushcube", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    yield run
+    for number, handler in handlers.items():
+        if signal.getsignal(number) != handler:
+            signal.signal(number, handler)

@@ -113,6 +113,8 @@ class Source:
     files: tuple[Path, ...]
     variable: str | None = None
     cropped: bool = False
+    # The row and column of the file at which a window begins.
+    corner: tuple[int, int] = (0, 0)
     # The file's own mask, without the one that the caller added.
     mask: Raster | None = None
     # Known only to the format's reader and writer.

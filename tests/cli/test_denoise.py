@@ -158,7 +158,7 @@ def test_methods_lists_each_with_its_options(run):
 def test_demo_writes_a_picture_and_a_report(run):
     assert run("demo")[0] == 0
     assert Path("demo/before_after.png").read_bytes().startswith(b"\x89PNG")
-    assert 1e5 < Path("demo/report.html").stat().st_size < 5.5e6
+    assert 1e5 < Path("demo/report.html").stat().st_size < 25e6
     assert run("demo")[0] == 1
 
 

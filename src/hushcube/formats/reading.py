@@ -156,7 +156,7 @@ def _cropped(cube: Cube, window: Window) -> Cube:
         mask=mask,
         georeference=place and georeferencing.shifted(place, window.top, window.left),
         attributes=attributes,
-        source=replace(cube.source, cropped=True, mask=mask),
+        source=replace(cube.source, cropped=True, corner=(window.top, window.left), mask=mask),
     )
 
 

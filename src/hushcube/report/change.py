@@ -1,20 +1,52 @@
 """A cube before and after denoising, read in bounded pieces whatever its size."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from hushcube.cube import Array, Cube, Floats
 from hushcube.errors import InputError
-from hushcube.missing import declared_missing
 from hushcube.scene.validity import Validity
-from hushcube.tiling.windows import Window, grid, strips
+from hushcube.tiling.windows import Window
 
-_PIECE_SAMPLES = 1_000_000
-_MOST_PIECES = 32
-_LONGEST_SIDE = 1500
+PIECE_SAMPLES = 1_500_000
+# Far past any signal, and small enough for float32 to sum its squares.
+_FARTHEST = 1e9
+# The bits of a sample's state: why it is in no statistic. A masked one has a value all the same.
+MASKED, NONE_BEFORE, NONE_AFTER = 1, 2, 4
+
+
+class Samples(NamedTuple):
+    """Stored values and their states, each (rows, cols, bands)."""
+
+    before: Array
+    after: Array
+    state: Array
+
+    def cut(self, *where: slice | Array) -> "Samples":
+        return Samples(*(layer[where] for layer in self))
+
+    def scaled(self, bands: Array, origin: Floats, unit: Floats) -> tuple[Floats, Floats]:
+        """Before and after in these bands as float32, with NaN where either is not data."""
+        *stored, state = (
+            self if len(bands) == self.state.shape[2] else (layer.take(bands, 2) for layer in self)
+        )
+        before, after = (in_units(values, origin, unit, _FARTHEST) for values in stored)
+        if state.any():
+            before[state > 0] = after[state > 0] = np.nan
+        return before.astype(np.float32, copy=False), after.astype(np.float32, copy=False)
+
+
+def in_units(stored: Array, origin: Floats, unit: Floats, limit: float) -> Floats:
+    """How many units each sample lies from its band's origin, up to a limit either way."""
+    exact = np.result_type(stored.dtype, np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values: Floats = np.subtract(stored, origin.astype(exact), dtype=exact, order="C")
+        values /= unit.astype(exact)
+    return values.clip(-limit, limit, out=values)
 
 
 @dataclass(frozen=True)
@@ -26,24 +58,16 @@ class View:
 
     @classmethod
     def of_scene(cls, shape: tuple[int, ...], pixels: int) -> "View":
+        """The finest view of the whole scene that has at most this many pixels."""
         rows, cols = shape[:2]
-        step = max(math.sqrt(rows * cols / pixels), max(rows, cols) / _LONGEST_SIDE)
-        return cls(Window.whole(shape), math.ceil(step))
-
-    @property
-    def rows(self) -> Array:
-        return np.arange(self.window.top, self.window.bottom, self.step)
-
-    @property
-    def cols(self) -> Array:
-        return np.arange(self.window.left, self.window.right, self.step)
+        step = max(math.isqrt(rows * cols // pixels), 1)
+        while math.ceil(rows / step) * math.ceil(cols / step) > pixels:
+            step += 1
+        return cls(Window.whole(shape), step)
 
 
 class Change:
-    """Gives samples as (2, ..., bands) float32: before and after, with NaN where missing.
-
-    Bands are counted among the usable ones, and each is scaled so that it spanned 0 to 1 before.
-    """
+    """``numbers`` are the usable bands, which before denoising spanned ``span`` from ``low``."""
 
     def __init__(self, before: Cube, after: Cube, validity: Validity) -> None:
         if before.shape != after.shape:
@@ -51,76 +75,52 @@ class Change:
                 f"the cube has shape {before.shape} before and {after.shape} after: "
                 "give two versions of one scene"
             )
-        self.cubes, self.validity, self.shape = (before, after), validity, before.shape
+        self.before, self.after, self.validity, self.shape = before, after, validity, before.shape
         self.numbers, self.low = validity.usable, validity.low
         self.span = validity.high - validity.low
+        # A file's own mask marks where it has no data. Any other says what to leave alone.
+        self._own_mask = before.source.mask if before.source else None
+        self.corner = before.source.corner if before.source else (0, 0)
+        self.caller_masked = before.mask is not None and before.mask is not self._own_mask
 
-    def pieces(self) -> Iterator[Floats]:
-        """Windows with data, spread over the scene; all of it unless it is large."""
-        width = min(self.shape[1], max(math.isqrt(_PIECE_SAMPLES // self.shape[2]), 2))
-        windows = grid(self.shape, max(_PIECE_SAMPLES // (width * self.shape[2]), 2), width)
-        absent = map(self.validity.absent, windows)
-        windows = [
-            w for w, gone in zip(windows, absent, strict=True) if gone is None or not gone.all()
-        ]
-        count = min(len(windows), _MOST_PIECES)
-        # Golden-ratio offsets keep the picks from lining up in one column.
-        picks = (np.arange(count) + np.arange(count) * 0.618 % 1) * len(windows) / max(count, 1)
-        for pick in np.unique(picks.astype(int)):
-            yield self._read(windows[pick], np.arange(len(self.numbers)))
+    def pieces(self) -> list[Window]:
+        """The scene in nearly equal and square parts, less those without data."""
+        rows, cols, bands = self.shape
+        pixels = max(PIECE_SAMPLES // bands, 1)
+        across = _split(cols, max(math.isqrt(pixels), pixels // rows))
+        down = _split(rows, pixels // max(right - left for left, right in across))
+        windows = [Window(*vertical, *horizontal) for vertical in down for horizontal in across]
+        absent = self.validity.absent
+        return [window for window in windows if (gone := absent(window)) is None or not gone.all()]
 
-    def pictures(self, view: View, bands: Array) -> Floats:
-        """(2, rows, cols, bands) of the view."""
-        parts = [
-            self._read(strip, bands, np.ix_(rows - strip.top, view.cols - strip.left))
-            for strip in self._strips(view.window)
-            if len(rows := view.rows[(view.rows >= strip.top) & (view.rows < strip.bottom)])
-        ]
-        return np.concatenate(parts, axis=1)
+    def read(self, view: View, bands: list[int] | slice = slice(None)) -> Samples:
+        (top, bottom, left, right), step = view.window, view.step
+        if step == 1 and bands == slice(None):
+            return self._read(view.window)
+        # Row by row, so that neither the rows between nor the other bands are held.
+        rows = (self._read(Window(row, row + 1, left, right)) for row in range(top, bottom, step))
+        kept = [[layer[:, ::step, bands].copy() for layer in row] for row in rows]
+        return Samples(*map(np.concatenate, zip(*kept, strict=True)))
 
-    def spectra(self, rows: Array, cols: Array) -> Floats:
-        """(2, pixels, bands) at these pixels."""
-        bands = np.arange(len(self.numbers))
-        spectra = np.empty((2, len(rows), len(bands)), np.float32)
-        for strip in self._strips(Window.whole(self.shape)):
-            inside = (rows >= strip.top) & (rows < strip.bottom)
-            if inside.any():
-                spectra[:, inside] = self._read(
-                    strip, bands, (rows[inside] - strip.top, cols[inside])
-                )
-        return spectra
+    def _read(self, window: Window) -> Samples:
+        before, after = (np.asarray(cube.data[window.slices]) for cube in (self.before, self.after))
+        state = np.zeros(before.shape, np.uint8)
+        unmasked, absent = replace(self.before, mask=self._own_mask), self.validity.absent(window)
+        if (missing := self.validity.missing(unmasked, before, window)) is not None:
+            state[missing] = NONE_BEFORE
+        if self.before.mask is not None:
+            masked = np.asarray(self.before.mask[window.slices], bool)
+            state[masked & (state == 0)] = MASKED
+        if absent is not None:
+            state[absent[..., None] & (state == 0)] = NONE_BEFORE
+        if state.any():
+            state[(state == NONE_BEFORE) & (before == after)] |= NONE_AFTER
+        missing = self.validity.missing(replace(self.after, mask=None), after, window)
+        if missing is not None:
+            state[missing] |= NONE_AFTER
+        return Samples(before, after, state)
 
-    def profiles(self, bands: Array, row_step: int) -> tuple[Floats, Floats]:
-        """The means of every ``row_step``-th row and of every column, each (2, lines, bands)."""
-        by_row, by_col = [], np.zeros((2, 2, self.shape[1], len(bands)))
-        for strip in self._strips(Window.whole(self.shape)):
-            values = self._read(strip, bands)
-            valid = ~np.isnan(values)
-            values[~valid] = 0
-            rows = slice(-strip.top % row_step, None, row_step)
-            by_row.append([part[:, rows].sum(2, float) for part in (values, valid)])
-            by_col += [part.sum(1, float) for part in (values, valid)]
-        sums = (np.concatenate(by_row, axis=2), by_col)
-        first, second = (total / np.where(count, count, np.nan) for total, count in sums)
-        return first, second
 
-    def _strips(self, window: Window) -> list[Window]:
-        return [
-            Window(window.top + part.top, window.top + part.bottom, window.left, window.right)
-            for part in strips((*window.shape, self.shape[2]), 4 * _PIECE_SAMPLES)
-        ]
-
-    def _read(self, window: Window, bands: Array, pixels: tuple[Array, ...] = ()) -> Floats:
-        numbers, absent, both = self.numbers[bands], self.validity.absent(window), []
-        for cube in self.cubes:
-            stored = np.asarray(cube.data[window.slices])
-            missing = declared_missing(cube, stored, window)
-            values = stored[pixels].take(numbers, -1).astype(np.result_type(stored.dtype, "f4"))
-            if missing is not None:
-                values[missing[pixels].take(numbers, -1)] = np.nan
-            if absent is not None:
-                values[absent[pixels]] = np.nan
-            values -= self.low[bands].astype(values.dtype)
-            values /= self.span[bands].astype(values.dtype)
-            both.append(values)
-        return np.stack(both, dtype=np.float32)
+def _split(length: int, longest: int) -> list[tuple[int, int]]:
+    count = math.ceil(length / longest)
+    return list(pairwise(part * length // count for part in range(count + 1)))

@@ -33,9 +33,8 @@ def save_picture(
         band = int(change.numbers[measure_residual(change).by_change()[0]])
     elif band not in change.numbers:
         raise OptionError(f"band {band} is bad or absent: choose a good one below {cube.shape[2]}")
-    place = np.flatnonzero(change.numbers == band)
-    scaled = change.pictures(View.of_scene(cube.shape, _MOST_PIXELS), place)[..., 0]
-    noisy, clean = scaled * change.span[place] + change.low[place]
+    samples = change.read(View.of_scene(cube.shape, _MOST_PIXELS), [band])
+    noisy, clean = (np.where(samples.state, np.nan, layer)[..., 0] for layer in samples[:2])
     width, height = panel_size(noisy.shape, 3.9)
     with drawing(path, (3 * width + 1.0, height + 0.85), overwrite) as figure:
         figure.suptitle(display.band_label(cube, band), x=0.006, ha="left", weight="bold", size=14)

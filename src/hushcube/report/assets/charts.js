@@ -1,4 +1,4 @@
-"use strict";
+// Line charts in SVG, and numbers as text.
 
 /** Enough digits to tell apart values that lie `step` from each other. */
 function format(value, step = Math.abs(value) / 100) {
@@ -48,28 +48,35 @@ function axis(values, count, { log = false, margin = 0 } = {}) {
 }
 
 /**
- * Draw curves of `x` into a box, at the box's own width. A curve breaks at missing values, and
- * before each index that `breaks`. `mark` is an index to point at; `pick` hears of clicks.
+ * Draw curves of `x` into a box, at the box's own size.
+ *
+ * A curve is a line through `y`, or with `dots` its points alone, or with `margin` the area that
+ * far either side of it. It breaks at missing values, and before each index that `breaks`.
+ * `mark` is the index whose values the legend gives, under the name that `label` gives it.
+ * `pick` hears of clicks.
  */
-function drawChart(box, { x, xName, curves, log, include = [], mark, breaks, pick }) {
+function drawChart(box, { x, xName, label, curves, log, include = [], mark, breaks, pick }) {
   box.replaceChildren();
   const legend = add(box, "div", { class: "legend" });
+  const place = add(legend, "b", { class: "place" });
   const named = curves.filter(({ name }) => name);
-  const readouts = named.map(({ name, colour }) => {
+  const readouts = named.map(({ name, colour, dots, margin }) => {
     const entry = add(legend, "span");
-    add(entry, "i", { style: `background: var(--${colour})` });
+    add(entry, "i", { class: dots ? "dot" : margin ? "area" : "", style: `background: var(--${colour})` });
     entry.append(name);
     return add(entry, "b");
   });
-  const [width, height] = [box.clientWidth, 220];
-  const label = `${named.map(({ name }) => name).join(" and ")} against ${xName}`;
-  const svg = add(box, "svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
-  const up = axis([...curves.flatMap(({ y }) => y), ...include], 5, { log, margin: 0.05 });
+  const description = `${named.map(({ name }) => name).join(", ")} against ${xName}`;
+  const svg = add(box, "svg", { role: "img", "aria-label": description });
+  const { clientWidth: width, clientHeight: height } = svg;
+  const reach = ({ y, margin }) => (margin ? y.flatMap((value, i) => [value - margin[i], value + margin[i]]) : y);
+  const up = axis([...curves.flatMap(reach), ...include], height / 45, { log, margin: 0.05 });
   const left = 12 + 7 * Math.max(2, ...up.ticks.map(([, text]) => text.length));
-  const [right, top, bottom] = [width - 14, 8, height - 38];
+  const [right, top, bottom] = [width - 14, 8, height - 36];
   const along = axis(x, Math.max((right - left) / 80, 2));
   const px = (value) => left + along.share(value) * (right - left);
   const py = (value) => bottom - up.share(value) * (bottom - top);
+  const point = (i, value) => `${px(x[i]).toFixed(1)} ${py(value).toFixed(1)}`;
 
   for (const [value, text] of up.ticks) {
     add(svg, "path", { class: "grid", d: `M${left} ${py(value)}H${right}` });
@@ -78,35 +85,46 @@ function drawChart(box, { x, xName, curves, log, include = [], mark, breaks, pic
   for (const [value, text] of along.ticks) {
     add(svg, "text", { x: px(value), y: bottom + 16, "text-anchor": "middle" }, text);
   }
-  add(svg, "text", { x: (left + right) / 2, y: height - 5, "text-anchor": "middle" }, xName);
-  if (mark !== undefined) add(svg, "path", { class: "mark", d: `M${px(x[mark])} ${top}V${bottom}` });
-  for (const { y, colour, weight = 1.6 } of curves) {
-    const drawn = y.map((value) => Number.isFinite(value) && Number.isFinite(py(value)));
-    const steps = y.map((value, i) => {
-      if (!drawn[i]) return "";
-      const point = `${px(x[i]).toFixed(1)} ${py(value).toFixed(1)}`;
-      return drawn[i - 1] && !breaks?.(i) ? `L${point}` : `M${point}h0.1`;
-    });
-    add(svg, "path", { class: "curve", d: steps.join(""), stroke: `var(--${colour})`, "stroke-width": weight });
+  add(svg, "text", { x: (left + right) / 2, y: height - 4, "text-anchor": "middle" }, xName);
+  for (const { y, colour, dots, margin, weight = 1.6 } of curves) {
+    const drawn = (i) => Number.isFinite(py(y[i] ?? NaN) + (margin?.[i] ?? 0));
+    const trace = (run) =>
+      margin
+        ? [...run.map((i) => point(i, y[i] + margin[i])), ...run.reverse().map((i) => point(i, y[i] - margin[i]))]
+        : run.map((i) => point(i, y[i]));
+    const d = runsOf(y.length, drawn, dots ? () => true : breaks).map((run) => `M${trace(run).join("L")}h0.1`);
+    const paint = margin ? { fill: `var(--${colour})` } : { stroke: `var(--${colour})`, "stroke-width": dots ? 7 : weight };
+    add(svg, "path", { class: margin ? "area" : dots ? "dots" : "curve", d: d.join(""), ...paint });
   }
 
   const cursor = add(svg, "path", { class: "mark" });
-  const under = (event) => nearest(x, (value) => Math.abs(px(value) - (event.clientX - svg.getBoundingClientRect().left)));
-  svg.onpointermove = (event) => {
-    const i = under(event);
-    cursor.setAttribute("d", `M${px(x[i])} ${top}V${bottom}`);
-    named.forEach(({ y }, n) => {
-      readouts[n].textContent = Number.isFinite(y[i]) ? ` ${format(y[i], Math.abs(y[i]) / 1000)}` : "";
+  const pointAt = (i) => {
+    cursor.setAttribute("d", i === undefined ? "" : `M${px(x[i])} ${top}V${bottom}`);
+    place.textContent = i === undefined ? "" : label(i);
+    named.forEach(({ y, margin, dots, step }, n) => {
+      const value = (margin ?? y)[i];
+      readouts[n].textContent = Number.isFinite(value) && !dots ? ` ${margin ? "±" : ""}${format(value, step?.(i))}` : "";
     });
   };
-  svg.onpointerleave = () => {
-    cursor.removeAttribute("d");
-    for (const readout of readouts) readout.textContent = "";
-  };
+  const under = (event) => nearest(x, (value) => Math.abs(px(value) - event.clientX + svg.getBoundingClientRect().left));
+  svg.onpointermove = (event) => pointAt(under(event));
+  svg.onpointerleave = () => pointAt(mark);
+  pointAt(mark);
   if (pick) {
     svg.classList.add("pickable");
     svg.onclick = (event) => pick(under(event));
   }
+}
+
+/** The unbroken runs of the indices that are drawn. */
+function runsOf(count, drawn, breaks) {
+  const runs = [];
+  for (let i = 0; i < count; i++) {
+    if (!drawn(i)) continue;
+    if (runs.at(-1)?.at(-1) !== i - 1 || breaks?.(i)) runs.push([]);
+    runs.at(-1).push(i);
+  }
+  return runs;
 }
 
 /** The index of the item at the least distance. */
