@@ -22,14 +22,16 @@ from hushcube.learn.networks.qrnn3d_import import from_authors_layout
 from hushcube.learn.scan import band_scan, looped_scan
 
 
-def seconds(work, device, repeats=3):
-    def finished():
+def seconds(works, device, repeats=3):
+    """The least time of each. They take turns, so that a busy spell slows all alike."""
+
+    def finished(work):
         work()
         if device.type == "cuda":
             torch.cuda.synchronize()
 
-    finished()
-    return best_time(finished, repeats)[0]
+    turns = [[best_time(partial(finished, w), 1)[0] for w in works] for _ in range(repeats + 1)]
+    return np.min(turns[1:], axis=0)
 
 
 def twins(device):
@@ -55,7 +57,7 @@ def training_step(network, noisy, clean, half):
 
 
 def report(work, peer, ours):
-    print(f"{work:<44} HyDe {peer:7.3f} s   ours {ours:7.3f} s   {peer / ours:4.1f} times")
+    print(f"{work:<44} HyDe {peer:7.3f} s   ours {ours:7.3f} s   {peer / ours:4.2f} times")
 
 
 def check_scan(device):
@@ -76,7 +78,7 @@ def compare_inference(device, side):
             difference = (networks[0](image) - networks[1](image)).abs().max().item()
         print(f"Largest difference of the outputs: {difference:.1e}")
         assert difference < 1e-4
-        times = [seconds(partial(network, image), device) for network in networks]
+        times = seconds([partial(network, image) for network in networks], device)
     report(f"Inference, {side}x{side}x31, float32", *times)
 
 
@@ -86,11 +88,11 @@ def compare_training(device, size):
     noisy, clean = (part.contiguous().to(device) for part in crops.batch(rng, size)[:2])
     for half in dict.fromkeys([None, half_type("auto", device)]):
         steps = [training_step(network, noisy, clean, half) for network in twins(device)]
-        peer, ours = (seconds(step, device, repeats=2) for step in steps)
+        peer, ours = seconds(steps, device)
         report(f"Training step, {size}x64x64x31, {half or 'float32'}", peer, ours)
-    masking = seconds(lambda: PatchMask(p=1)(noisy, clean), device, repeats=20)
+    (masking,) = seconds([lambda: PatchMask(p=1)(noisy, clean)], device, repeats=20)
     print(f"PatchMask on every sample: {masking / ours:.2%} of that step")
-    cutting = seconds(lambda: crops.batch(rng, size), device, repeats=10)
+    (cutting,) = seconds([lambda: crops.batch(rng, size)], device, repeats=10)
     print(f"Cutting its crops and drawing their noise, on one thread: {cutting / ours:.1%}")
     if device.type == "cuda":
         ends = []

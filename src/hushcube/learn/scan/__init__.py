@@ -4,14 +4,17 @@
 ``f = sigmoid(gates[..., 1])`` and the state starts at zero.
 """
 
+import logging
+from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+
+log = logging.getLogger(__name__)
 
 
 def band_scan(gates: Tensor, reverse: bool) -> Tensor:
@@ -65,6 +68,21 @@ def _kernels_for(gates: Tensor) -> ModuleType | None:
         return None
     if gates.is_cpu and gates.dtype in (torch.float32, torch.bfloat16):
         return import_module(f"{__name__}.cpu")
-    if gates.is_cuda and gates.dtype != torch.float64 and find_spec("triton"):
-        return import_module(f"{__name__}.cuda")
+    if gates.is_cuda and gates.dtype != torch.float64:
+        return _triton_kernels(gates.device)
     return None
+
+
+@cache
+def _triton_kernels(device: torch.device) -> ModuleType | None:
+    """Tried once, since Triton imports well enough without the C compiler that it runs on."""
+    gates, states = torch.zeros(1, 2, 2, device=device), torch.zeros(1, 2, 1, device=device)
+    try:
+        kernels = import_module(f"{__name__}.cuda")
+        kernels.forward(gates, states, False)
+    # A missing compiler, missing headers and an old GPU each raise another type.
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200]
+        log.warning("QRNN3D's scan runs as a slower loop, because Triton does not start: %s", cause)
+        return None
+    return kernels

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from hushcube.compiled import kernel
 from hushcube.cube import Array
-from hushcube.tiling.threads import in_threads
+from hushcube.learn.scan.openmp import on_torch_threads
 
 # States that go through all the bands together, so that they stay in the nearest cache.
 _RUN = 2048
-# Less work than this is done before a thread has started.
-_THREAD_WORTH = 1_000_000
+# Less work than this is done before another thread has taken it up.
+_THREAD_WORTH = 50_000
 
 _ONE, _TWO = np.float32(1), np.float32(2)
 _LOG2_E, _LN_2 = np.float32(1 / np.log(2)), np.float32(np.log(2))
@@ -48,7 +48,7 @@ def _spread(work: Callable[..., None], tensors: tuple[Tensor, ...], reverse: boo
         work(*arrays, reverse, 0, size)
         return
     edges = [size * part // parts for part in range(parts + 1)]
-    in_threads(lambda part: work(*arrays, reverse, edges[part], edges[part + 1]), range(parts))
+    on_torch_threads(lambda part: work(*arrays, reverse, edges[part], edges[part + 1]), parts)
 
 
 def _get(row: Array, index: int) -> Any:
