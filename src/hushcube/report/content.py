@@ -45,6 +45,7 @@ def page_content(
     parts = read_parts(change, overview, evidence.pieces, flags, uncertainty)
     findings = judge(evidence, spectra, faults)
     rebuilt = _rebuilt(overview.samples, survey.bad_bands)
+    packed, key = encode_parts(parts, scale)
     # The band that changed most for its contrast.
     first = usable[np.argmax(evidence.removed / spectra.contrast)]
     return {
@@ -54,6 +55,7 @@ def page_content(
         "given": _given_sigma(survey, usable),
         "snr": np.median(np.abs(survey.mean[usable]) / noise),
         "gain": estimate_gain(evidence, spectra, faults, _mean_variance(parts, spectra)),
+        "packed": packed,
         "data": {
             "shape": change.shape,
             "corner": change.corner,
@@ -63,7 +65,7 @@ def page_content(
             "diverging": [list(bytes.fromhex(colour[1:])) for colour in display.DIVERGING],
             **_bands(change, rebuilt),
             **_curves(change, survey, evidence, spectra),
-            **encode_parts(parts, scale),
+            **key,
         },
     }
 

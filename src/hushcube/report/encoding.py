@@ -33,6 +33,9 @@ _WEIGHT_BITS = 10
 _FITTED_PIXELS = 400
 _STRIP_SAMPLES, _TRIAL_SAMPLES = 700_000, 200_000
 
+# For each run of rows, the text of each layer.
+_Strips = list[dict[str, str]]
+
 
 @dataclass(frozen=True, eq=False)
 class Scale:
@@ -79,8 +82,11 @@ def _percentiles(values: Array, valid: Array) -> Floats:
     return np.asarray(np.nan_to_num(np.take_along_axis(ordered, places, 0)), float)
 
 
-def encode_parts(parts: list[Part], scale: Scale) -> dict[str, Any]:
-    """In the finest steps that fit the page. A trial on a few rows finds them quickly."""
+def encode_parts(parts: list[Part], scale: Scale) -> tuple[list[_Strips], dict[str, Any]]:
+    """Each part's text, in the finest steps that fit the page, and the key to it.
+
+    A trial on a few rows finds those steps quickly.
+    """
     samples = sum(part.samples.state.size for part in parts)
     every = max(samples // _TRIAL_SAMPLES, 1)
     trial = [part.rows(slice(None, None, every)) for part in parts]
@@ -95,7 +101,7 @@ def encode_parts(parts: list[Part], scale: Scale) -> dict[str, Any]:
                 break
             # A step of twice the size saves a bit before and a bit after.
             fineness /= 2 ** max(excess_bits / 2, 0.5)
-    return {
+    return encoded, {
         "origins": scale.origins.tolist(),
         "units": scale.unit.tolist(),
         "steps": scale.steps(fineness).tolist(),
@@ -107,13 +113,13 @@ def encode_parts(parts: list[Part], scale: Scale) -> dict[str, Any]:
             "unitCode": _UNIT_CODE,
         },
         "parts": [
-            {"name": part.name, "window": part.view.window, "step": part.view.step, "strips": text}
-            for part, text in zip(parts, encoded, strict=True)
+            {"name": part.name, "window": part.view.window, "step": part.view.step}
+            for part in parts
         ],
     }
 
 
-def _encode(part: Part, scale: Scale, steps: Floats) -> list[dict[str, str]]:
+def _encode(part: Part, scale: Scale, steps: Floats) -> _Strips:
     def encode_strip(strip: Part) -> dict[str, str]:
         *stored, state = strip.samples
         before, after = (

@@ -51,6 +51,7 @@ const VIEWS = {
 
 function addScaled(sums, values, origin, weight) {
   for (let i = 0; i < sums.length; i++) sums[i] += (values[i] - origin) * weight;
+  return sums;
 }
 
 /** Each pixel's bits of a layer, in any of the bands. */
@@ -71,7 +72,7 @@ function makePicture(view, flaggedBands) {
     channels: view.channels(part).map(({ before, after }) => ({
       before,
       after,
-      residual: before.map((value, i) => value - after[i]),
+      residual: addScaled(before.slice(), after, 0, -1),
     })),
   }));
   const rebuilt = view.bands.some((band) => data.rebuilt.includes(band));
@@ -86,12 +87,10 @@ function makePicture(view, flaggedBands) {
 
 /** One grey scale for before and after. It suits the result, but leaves room for noise that drowned it. */
 function scaleOf({ channels, state }, channel, rebuilt) {
-  const every = Math.ceil(state.length / MOST_VALUES_SORTED);
+  const count = Math.min(state.length, MOST_VALUES_SORTED);
+  const some = Array.from({ length: count }, (_, n) => Math.floor((n * state.length) / count)).filter((i) => !(state[i] & MASKED));
   const sorted = (pane, change = (value) => value) =>
-    channels[channel][pane]
-      .filter((value, i) => i % every === 0 && Number.isFinite(value) && !(state[i] & MASKED))
-      .map(change)
-      .sort();
+    Float64Array.from(some, (i) => change(channels[channel][pane][i])).filter(Number.isFinite).sort();
   const share = (values, part) => values[Math.round(part * (values.length - 1))];
   const limits = (values) => (share(values, 0.01) < share(values, 0.99) ? [0.01, 0.99] : [0, 1]).map((p) => share(values, p) ?? 0);
   const [low, high] = limits(sorted("after"));
@@ -103,30 +102,40 @@ function scaleOf({ channels, state }, channel, rebuilt) {
   return { before: [black - room, white + room], after: [black - room, white + room], residual: [-limit, limit] };
 }
 
-const SHADES = Array.from({ length: 256 }, (_, level) => {
+/** A pixel's colour is one number: its red, green, blue and opacity as bytes, lowest first. */
+const packColour = ([red, green, blue], opacity = 255) => red | (green << 8) | (blue << 16) | (opacity << 24);
+const mix = (from, to, share) => from.map((value, channel) => value + (to[channel] - value) * share);
+const ramp = (colourAt) => Uint32Array.from({ length: 256 }, (_, level) => packColour(colourAt(level)));
+const GREYS = ramp((level) => [level, level, level]);
+const PRIMARIES = [0, 1, 2].map((channel) => ramp((level) => [0, 1, 2].map((other) => (other === channel) * level)));
+const DIVERGING = ramp((level) => {
   const place = (level / 255.001) * (data.diverging.length - 1);
   const [from, to] = data.diverging.slice(place);
-  return from.map((value, channel) => value + (to[channel] - value) * (place % 1));
+  return mix(from, to, place % 1);
 });
+const flagNames = (flags) => Object.keys(FLAG_COLOURS).filter((name) => flags & data.flags[name]);
+const FLAG_TINTS = Uint32Array.from({ length: 256 }, (_, flags) => packColour(FLAG_COLOURS[flagNames(flags)[0]] ?? []));
 
-/** RGBA, one number a pixel. Missing pixels are clear and masked ones half so: the hatching shows. */
+/** Missing pixels are clear and masked ones half so, which lets the hatching show. */
 function colourPane({ channels, state, flags }, pane, scales) {
-  const rgba = new Uint8ClampedArray(4 * state.length);
-  const tint = (at, colour, share) => colour.forEach((value, c) => (rgba[at + c] += (value - rgba[at + c]) * share));
-  const marks = Object.entries(FLAG_COLOURS).map(([name, colour]) => [data.flags[name], colour]);
-  const ramp = pane === "residual" && channels.length === 1;
-  const sources = [0, 1, 2].map((c) => [channels[c % channels.length][pane], ...scales[c % channels.length][pane]]);
-  for (let i = 0, at = 0; i < state.length; i++, at += 4) {
-    rgba[at + 3] = state[i] & MASKED ? 170 : 255;
-    for (let c = 0; c < 3; c++) {
-      const [values, low, high] = sources[c];
-      if (Number.isNaN(values[i])) rgba[at + 3] = 0;
-      rgba[at + c] = (255 * (values[i] - low)) / (high - low);
-      if (ramp) rgba[at + c] = SHADES[rgba[at + c]][c];
-    }
-    if (state[i] & MASKED) tint(at, MASK_COLOUR, 0.3);
-    const mark = pane === "after" && flags[i] && marks.find(([bit]) => flags[i] & bit);
-    if (mark) tint(at, mark[1], 0.75);
+  const ramps = channels.length > 1 ? PRIMARIES : [pane === "residual" ? DIVERGING : GREYS];
+  const colours = new Uint32Array(state.length);
+  channels.forEach((values, channel) => addColour(colours, values[pane], scales[channel][pane], ramps[channel]));
+  const [masked, flagged] = [packColour(MASK_COLOUR, 0), pane === "after"];
+  for (let i = 0; i < colours.length; i++) {
+    if (state[i] & MASKED && colours[i]) colours[i] = halfway(colours[i], masked) | (170 << 24);
+    if (flagged && flags[i]) colours[i] = halfway(halfway(colours[i], FLAG_TINTS[flags[i]]), FLAG_TINTS[flags[i]]) | (255 << 24);
   }
-  return new Uint32Array(rgba.buffer);
+  return colours;
 }
+
+function addColour(colours, values, [low, high], shades) {
+  const gain = 255 / (high - low);
+  for (let i = 0; i < colours.length; i++) {
+    const level = (values[i] - low) * gain;
+    if (!Number.isNaN(level)) colours[i] |= shades[level < 0 ? 0 : level > 255 ? 255 : (level + 0.5) | 0];
+  }
+}
+
+/** The mean of two colours, without opacity. */
+const halfway = (one, other) => ((one >> 1) & 0x7f7f7f) + ((other >> 1) & 0x7f7f7f);

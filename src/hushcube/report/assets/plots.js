@@ -2,7 +2,6 @@
 
 // Nine in ten true values lie within this many standard deviations.
 const INTERVAL = 1.645;
-const flagNames = (flags) => Object.keys(FLAG_COLOURS).filter((name) => flags & data.flags[name]);
 const titled = (name) => name[0].toUpperCase() + name.slice(1).toLowerCase();
 const pixelName = (row, col) => `row ${row + data.corner[0]}, column ${col + data.corner[1]}`;
 
@@ -137,6 +136,16 @@ function drawBands(band) {
 
 const MOST_PROFILE_POINTS = 4000;
 
+function meanOf(values, state, first, stride, length) {
+  let [sum, count] = [0, 0];
+  for (let i = first; i < first + length * stride; i += stride) {
+    if (state[i] & MASKED || !Number.isFinite(values[i])) continue;
+    sum += values[i];
+    count++;
+  }
+  return sum / count;
+}
+
 /** The mean of each row and of each column of one part of the picture. */
 function drawProfiles({ part, state, channels: [values] }, name) {
   const scope = part.step > 1 ? `one pixel in ${part.step} each way` : part.name.toLowerCase();
@@ -148,18 +157,9 @@ function drawProfiles({ part, state, channels: [values] }, name) {
   for (const { id, line, first, lines, length, strides } of directions) {
     const every = Math.ceil(lines / MOST_PROFILE_POINTS);
     const shown = Array.from({ length: Math.ceil(lines / every) }, (_, n) => n * every);
-    const mean = (when, n) => {
-      let [sum, count] = [0, 0];
-      for (let k = 0, i = n * strides[0]; k < length; k++, i += strides[1]) {
-        if (state[i] & MASKED || !Number.isFinite(values[when][i])) continue;
-        sum += values[when][i];
-        count++;
-      }
-      return sum / count;
-    };
     const x = shown.map((n) => first + n * part.step);
     const curves = ["before", "after"].map((when) => {
-      const y = shown.map((n) => mean(when, n));
+      const y = shown.map((n) => meanOf(values[when], state, n * strides[0], strides[1], length));
       return { name: titled(when), colour: when, y, step: (i) => Math.abs(y[i]) / 1e4 };
     });
     drawChart(byId(id), { x, xName: every > 1 ? `${line} (one in ${every})` : line, label: (i) => `${line} ${x[i]}`, curves });

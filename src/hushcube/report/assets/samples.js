@@ -8,13 +8,14 @@ const allBands = [...Array(BANDS).keys()];
 
 /** Each part gains its layers, which hold the code of a band's pixel at `band * size + pixel`. */
 async function unpackParts() {
-  for (const part of data.parts) {
+  const packed = byId("packed").content.children;
+  for (const [number, part] of data.parts.entries()) {
     const [top, bottom, left, right] = part.window;
     const [rows, cols] = [bottom - top, right - left].map((side) => Math.ceil(side / part.step));
     Object.assign(part, { top, bottom, left, right, rows, cols, size: rows * cols });
     let first = 0;
-    for (const strip of part.strips) {
-      const layers = await Promise.all(Object.entries(strip).map(async ([name, text]) => [name, await inflate(text)]));
+    for (const strip of packed[number].children) {
+      const layers = await Promise.all([...strip.children].map(async (p) => [p.title, await inflate(p.textContent)]));
       const pixels = Object.fromEntries(layers).state.length / BANDS;
       for (const [name, bytes] of layers) {
         const plain = name === "state" || name === "flags";
@@ -24,8 +25,8 @@ async function unpackParts() {
       }
       first += pixels;
     }
-    delete part.strips;
   }
+  byId("packed").remove();
 }
 
 async function inflate(text) {
