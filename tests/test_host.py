@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import hushcube as hc
 from hushcube import quota
+from hushcube.studies.comparison.own import load_function
 from hushcube.tiling.layout import memory_budget
 from hushcube.tiling.threads import single_threaded_blas
 
@@ -29,6 +30,16 @@ def test_files_and_denoising_leave_nothing_installed(tmp_path):
         run("second")
         assert (warnings.filters, sys.path) == before
     assert logging.getLogger("tifffile").handlers == []
+
+
+def test_a_users_function_finds_its_neighbours_without_a_lasting_path_entry(tmp_path):
+    (tmp_path / "neighbour_of_mine.py").write_text("GAIN = 3")
+    (tmp_path / "mine.py").write_text(
+        "def scale(x):\n    from neighbour_of_mine import GAIN\n    return GAIN * x"
+    )
+    before = list(sys.path)
+    assert load_function(str(tmp_path / "mine.py"), "scale", {})(2) == 6
+    assert sys.path == before
 
 
 def test_the_host_can_compile_a_function_that_has_no_module():

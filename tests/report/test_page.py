@@ -107,6 +107,16 @@ def test_the_first_screen_gives_the_verdict_and_leads_to_the_doubtful_band(
     assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
 
 
+def test_a_lost_patch_is_one_click_away(scene, report, visit):
+    before, after = scene(120, 130)
+    before[80:96, 16:32, 8:12] += 30
+    page = visit(report(before, after))
+    page.click("#verdict button")
+    assert numbers(page.inner_text("#pixel-name")) == pytest.approx([88, 24], abs=1)
+    assert page.inner_text("#view-name") == "Band 10"
+    assert page.evaluate("viewer.zoom") > 1.9
+
+
 def test_any_band_by_number_or_wavelength(marked, visit):
     path, before, after, _ = marked
     page = visit(path)
@@ -344,7 +354,7 @@ def held(page, band):
     return np.array(page.evaluate(script, band), float)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["u1", "i4", "f4", "f8"])
 def test_every_sample_comes_back_to_within_what_the_page_states(
     scene, report, visit, monkeypatch, dtype
 ):

@@ -41,9 +41,11 @@ function axis(values, count, { log = false, margin = 0 } = {}) {
   const room = flat ? Math.abs(high) / 10 || 1 : (high - low) * margin;
   [low, high] = [log ? 0 : low - room, high + room];
   const power = 10 ** Math.floor(Math.log10((high - low) / count));
-  const step = power * [1, 2, 5, 10].find((factor) => (high - low) / (factor * power) <= count * 1.3);
+  const step =
+    power * [1, 2, 5, 10].find((factor) => (high - low) / (factor * power) <= count * 1.3);
   const ticks = [];
-  for (let n = Math.ceil(low / step); n * step <= high; n++) ticks.push([n * step, format(n * step, step)]);
+  for (let n = Math.ceil(low / step); n * step <= high; n++)
+    ticks.push([n * step, format(n * step, step)]);
   return { share: (value) => (value - low) / (high - low), ticks };
 }
 
@@ -62,14 +64,18 @@ function drawChart(box, { x, xName, label, curves, log, include = [], mark, brea
   const named = curves.filter(({ name }) => name);
   const readouts = named.map(({ name, colour, dots, margin }) => {
     const entry = add(legend, "span");
-    add(entry, "i", { class: dots ? "dot" : margin ? "area" : "", style: `background: var(--${colour})` });
+    add(entry, "i", {
+      class: dots ? "dot" : margin ? "area" : "",
+      style: `background: var(--${colour})`,
+    });
     entry.append(name);
     return add(entry, "b");
   });
   const description = `${named.map(({ name }) => name).join(", ")} against ${xName}`;
   const svg = add(box, "svg", { role: "img", "aria-label": description });
   const { clientWidth: width, clientHeight: height } = svg;
-  const reach = ({ y, margin }) => (margin ? y.flatMap((value, i) => [value - margin[i], value + margin[i]]) : y);
+  const reach = ({ y, margin }) =>
+    margin ? y.flatMap((value, i) => [value - margin[i], value + margin[i]]) : y;
   const up = axis([...curves.flatMap(reach), ...include], height / 45, { log, margin: 0.05 });
   const left = 12 + 7 * Math.max(2, ...up.ticks.map(([, text]) => text.length));
   const [right, top, bottom] = [width - 14, 8, height - 36];
@@ -90,10 +96,17 @@ function drawChart(box, { x, xName, label, curves, log, include = [], mark, brea
     const drawn = (i) => Number.isFinite(py(y[i] ?? NaN) + (margin?.[i] ?? 0));
     const trace = (run) =>
       margin
-        ? [...run.map((i) => point(i, y[i] + margin[i])), ...run.reverse().map((i) => point(i, y[i] - margin[i]))]
+        ? [
+            ...run.map((i) => point(i, y[i] + margin[i])),
+            ...run.reverse().map((i) => point(i, y[i] - margin[i])),
+          ]
         : run.map((i) => point(i, y[i]));
-    const d = runsOf(y.length, drawn, dots ? () => true : breaks).map((run) => `M${trace(run).join("L")}h0.1`);
-    const paint = margin ? { fill: `var(--${colour})` } : { stroke: `var(--${colour})`, "stroke-width": dots ? 7 : weight };
+    const d = runsOf(y.length, drawn, dots ? () => true : breaks).map(
+      (run) => `M${trace(run).join("L")}h0.1`,
+    );
+    const paint = margin
+      ? { fill: `var(--${colour})` }
+      : { stroke: `var(--${colour})`, "stroke-width": dots ? 7 : weight };
     add(svg, "path", { class: margin ? "area" : dots ? "dots" : "curve", d: d.join(""), ...paint });
   }
 
@@ -103,10 +116,12 @@ function drawChart(box, { x, xName, label, curves, log, include = [], mark, brea
     place.textContent = i === undefined ? "" : label(i);
     named.forEach(({ y, margin, dots, step }, n) => {
       const value = (margin ?? y)[i];
-      readouts[n].textContent = Number.isFinite(value) && !dots ? ` ${margin ? "±" : ""}${format(value, step?.(i))}` : "";
+      readouts[n].textContent =
+        Number.isFinite(value) && !dots ? ` ${margin ? "±" : ""}${format(value, step?.(i))}` : "";
     });
   };
-  const under = (event) => nearest(x, (value) => Math.abs(px(value) - event.clientX + svg.getBoundingClientRect().left));
+  const under = (event) =>
+    nearest(x, (value) => Math.abs(px(value) - event.clientX + svg.getBoundingClientRect().left));
   svg.onpointermove = (event) => pointAt(under(event));
   svg.onpointerleave = () => pointAt(mark);
   pointAt(mark);

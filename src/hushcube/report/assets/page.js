@@ -1,5 +1,8 @@
 // What the reader has chosen, and the controls that change it.
 
+// In pixels.
+const AROUND_FINDING = 30;
+
 const choice = {
   view: "band",
   band: data.first,
@@ -10,7 +13,10 @@ const choice = {
   pixel: [0, 0],
 };
 const canvases = Object.fromEntries(PANES.map((pane) => [pane, byId(pane)]));
-const viewer = new Viewer(canvases, { pick: (row, col) => choose({ pixel: [row, col] }), step: stepPixel });
+const viewer = new Viewer(canvases, {
+  pick: (row, col) => choose({ pixel: [row, col] }),
+  step: stepPixel,
+});
 let flagCounts;
 
 function choose(change) {
@@ -27,7 +33,10 @@ function choose(change) {
   drawBands(band);
   if (flagCounts) drawFlags(flagCounts, band);
   const part = locate(...pixel)?.part ?? data.parts[0];
-  drawProfiles(viewer.picture.parts.find((drawn) => drawn.part === part), choice.view === "colour" ? data.labels[view.bands[0]] : view.name);
+  drawProfiles(
+    viewer.picture.parts.find((drawn) => drawn.part === part),
+    choice.view === "colour" ? data.labels[view.bands[0]] : view.name,
+  );
 }
 
 function showBand(band) {
@@ -37,14 +46,17 @@ function showBand(band) {
 function showControls() {
   const { view, band, divisor, component, pane, pixel } = choice;
   const [row, col] = pixel.map((value, axis) => value + data.corner[axis]);
-  const values = { view, band, slider: band, wavelength: data.wavelengths?.[band], divisor, component, row, col };
-  for (const [id, value] of Object.entries(values)) byId(id).value = value ?? "";
+  const wavelength = data.wavelengths?.[band] ?? "";
+  const values = { view, band, slider: band, wavelength, divisor, component, row, col };
+  for (const [id, value] of Object.entries(values)) byId(id).value = value;
   byId("slider").setAttribute("aria-valuetext", data.labels[band]);
   byId("divisor").parentNode.hidden = view !== "ratio";
   byId("component").parentNode.hidden = view !== "component";
   byId("flag-counts").hidden = !choice.flags;
   byId("panes").dataset.shown = pane;
-  for (const button of byId("pane-switch").children) button.setAttribute("aria-pressed", button.value === pane);
+  for (const button of byId("pane-switch").children) {
+    button.setAttribute("aria-pressed", button.value === pane);
+  }
 }
 
 function showScales(view) {
@@ -65,18 +77,22 @@ function showScales(view) {
 
 /** Move the chosen pixel; where only the overview is held, by the overview's pixels. */
 function stepPixel(down, across) {
-  const moved = (from, step) =>
-    from.map((value, axis) => Math.min(Math.max(value + [down, across][axis] * step, 0), data.shape[axis] - 1));
+  const moved = ([row, col], step) => [
+    clamp(row + down * step, 0, ROWS - 1),
+    clamp(col + across * step, 0, COLS - 1),
+  ];
   const near = moved(choice.pixel, 1);
-  choose({ pixel: locate(...near) ? near : shownFor(...moved(shownFor(...choice.pixel), data.parts[0].step)) });
+  const far = shownFor(...moved(shownFor(...choice.pixel), data.parts[0].step));
+  choose({ pixel: locate(...near) ? near : far });
 }
 
 /** A pixel with data near the middle of a part. */
-function middleOf(part) {
-  const middle = Math.floor(part.rows / 2) * part.cols + Math.floor(part.cols / 2);
-  const states = part.state.subarray(data.first * part.size, (data.first + 1) * part.size);
-  const pixel = [states.indexOf(0, middle), states.lastIndexOf(0), middle].find((found) => found >= 0);
-  return [part.top + part.step * Math.floor(pixel / part.cols), part.left + part.step * (pixel % part.cols)];
+function middleOf({ top, left, step, rows, cols, size, state }) {
+  const middle = Math.floor(rows / 2) * cols + Math.floor(cols / 2);
+  const states = state.subarray(data.first * size, (data.first + 1) * size);
+  const candidates = [states.indexOf(0, middle), states.lastIndexOf(0), middle];
+  const pixel = candidates.find((found) => found >= 0);
+  return [top + step * Math.floor(pixel / cols), left + step * (pixel % cols)];
 }
 
 /** A number that is out of range is refused where it was typed, and never replaced by another. */
@@ -85,32 +101,42 @@ function onNumber(id, [min, max], use) {
   input.onchange = () => input.reportValidity() && use(input.valueAsNumber);
 }
 
-function wireControls() {
+function wireNumbers() {
   const [top, left] = data.corner;
+  const shortest = Math.floor(Math.min(...positions) - usualSpacing);
+  const longest = Math.ceil(Math.max(...positions) + usualSpacing);
+  const bandAt = (wavelength) => nearest(positions, (value) => Math.abs(value - wavelength));
+  const goTo = (row, col) => choose({ pixel: [row, col] });
   onNumber("band", [0, BANDS - 1], showBand);
   onNumber("slider", [0, BANDS - 1], showBand);
   byId("slider").oninput = byId("slider").onchange;
-  onNumber("wavelength", [Math.floor(Math.min(...positions) - usualSpacing), Math.ceil(Math.max(...positions) + usualSpacing)], (typed) => {
-    showBand(nearest(positions, (value) => Math.abs(value - typed)));
-  });
+  onNumber("wavelength", [shortest, longest], (wavelength) => showBand(bandAt(wavelength)));
   onNumber("divisor", [0, BANDS - 1], (divisor) => choose({ divisor }));
   onNumber("component", [0, data.components.length - 1], (component) => choose({ component }));
-  onNumber("row", [top, top + ROWS - 1], (row) => choose({ pixel: [row - top, choice.pixel[1]] }));
-  onNumber("col", [left, left + COLS - 1], (col) => choose({ pixel: [choice.pixel[0], col - left] }));
+  onNumber("row", [top, top + ROWS - 1], (row) => goTo(row - top, choice.pixel[1]));
+  onNumber("col", [left, left + COLS - 1], (col) => goTo(choice.pixel[0], col - left));
+}
+
+function wireSwitches() {
   byId("view").onchange = ({ target }) => choose({ view: target.value });
   byId("overlay").onchange = ({ target }) => choose({ flags: target.checked, pane: "after" });
   byId("zoom-in").onclick = () => viewer.zoomBy(2);
   byId("zoom-out").onclick = () => viewer.zoomBy(1 / 2);
-  byId("not-held").onclick = () => {
-    choose({ pixel: shownFor(...choice.pixel) });
-    canvases[choice.pane].focus();
-  };
-  for (const button of byId("pane-switch").children) button.onclick = () => choose({ pane: button.value });
+  for (const button of byId("pane-switch").children) {
+    button.onclick = () => choose({ pane: button.value });
+  }
   byId("panes").onkeydown = (event) => {
     const move = { PageUp: -1, PageDown: 1 }[event.key];
     if (!move) return;
     event.preventDefault();
-    showBand(Math.min(Math.max(choice.band + move, 0), BANDS - 1));
+    showBand(clamp(choice.band + move, 0, BANDS - 1));
+  };
+}
+
+function wireLinks() {
+  byId("not-held").onclick = () => {
+    choose({ pixel: shownFor(...choice.pixel) });
+    canvases[choice.pane].focus();
   };
   for (const part of data.parts) {
     add(byId("parts"), "button", { type: "button" }, part.name).onclick = () => {
@@ -119,15 +145,18 @@ function wireControls() {
     };
   }
   for (const link of document.querySelectorAll("[data-band]")) {
-    link.onclick = () => {
-      const pixel = JSON.parse(link.dataset.pixel);
-      choose({ view: "band", band: Number(link.dataset.band), ...(pixel && { pixel, pane: "residual" }) });
-      if (pixel) viewer.showWindow([pixel[0] - 30, pixel[0] + 30, pixel[1] - 30, pixel[1] + 30]);
-      byId("viewer").scrollIntoView();
-      canvases[choice.pane].focus({ preventScroll: true });
-    };
+    link.onclick = () => showFinding(Number(link.dataset.band), JSON.parse(link.dataset.pixel));
   }
-  addEventListener("resize", () => choose({}));
+}
+
+function showFinding(band, pixel) {
+  choose({ view: "band", band });
+  if (pixel) {
+    choose({ pixel, pane: "residual" });
+    viewer.showWindow(pixel.flatMap((line) => [line - AROUND_FINDING, line + AROUND_FINDING]));
+  }
+  byId("viewer").scrollIntoView();
+  canvases[choice.pane].focus({ preventScroll: true });
 }
 
 async function start() {
@@ -136,7 +165,10 @@ async function start() {
     document.documentElement.style.setProperty(`--${name}`, `rgb(${colour})`);
   }
   if (data.parts.some((part) => part.flags)) flagCounts = countFlags();
-  wireControls();
+  wireNumbers();
+  wireSwitches();
+  wireLinks();
+  addEventListener("resize", () => choose({}));
   choose({ pixel: middleOf(data.parts[0]) });
   byId("viewer").setAttribute("aria-busy", false);
 }

@@ -10,6 +10,7 @@ const FLAG_COLOURS = {
   DESTRIPED: [56, 182, 255],
 };
 const MASK_COLOUR = [150, 130, 255];
+const MASK_OPACITY = 170;
 const MOST_VALUES_SORTED = 20_000;
 
 /** For a choice of bands: its name, the bands that it draws on, and its channels in a part. */
@@ -80,51 +81,72 @@ function makePicture(view, flaggedBands) {
   for (const drawn of parts) {
     // A rebuilt band had nothing to take away from.
     if (rebuilt) drawn.channels.forEach(({ residual }) => residual.fill(NaN));
-    drawn.colours = Object.fromEntries(PANES.map((pane) => [pane, colourPane(drawn, pane, scales)]));
+    drawn.colours = Object.fromEntries(
+      PANES.map((pane) => [pane, colourPane(drawn, pane, scales)]),
+    );
   }
   return { parts, scales };
 }
 
-/** One grey scale for before and after. It suits the result, but leaves room for noise that drowned it. */
+/** Before and after share a scale. It suits the result, with room for noise that drowned it. */
 function scaleOf({ channels, state }, channel, rebuilt) {
-  const count = Math.min(state.length, MOST_VALUES_SORTED);
-  const some = Array.from({ length: count }, (_, n) => Math.floor((n * state.length) / count)).filter((i) => !(state[i] & MASKED));
-  const sorted = (pane, change = (value) => value) =>
-    Float64Array.from(some, (i) => change(channels[channel][pane][i])).filter(Number.isFinite).sort();
-  const share = (values, part) => values[Math.round(part * (values.length - 1))];
-  const limits = (values) => (share(values, 0.01) < share(values, 0.99) ? [0.01, 0.99] : [0, 1]).map((p) => share(values, p) ?? 0);
-  const [low, high] = limits(sorted("after"));
-  const [noisyLow, noisyHigh] = rebuilt ? [low, high] : limits(sorted("before"));
-  const [black, white] = [Math.min(low, low + (noisyLow - low) / 4), Math.max(high, high + (noisyHigh - high) / 4)];
+  const { before, after, residual } = channels[channel];
+  const [low, high] = usualRange(after, state);
+  const [noisyLow, noisyHigh] = rebuilt ? [low, high] : usualRange(before, state);
+  const black = Math.min(low, low + (noisyLow - low) / 4);
+  const white = Math.max(high, high + (noisyHigh - high) / 4);
   const room = white > black ? 0 : Math.abs(black) || 1;
-  const sizes = sorted("residual", Math.abs);
-  const limit = 1.2 * (share(sizes, 0.99) || sizes.at(-1) || 1);
-  return { before: [black - room, white + room], after: [black - room, white + room], residual: [-limit, limit] };
+  const greys = [black - room, white + room];
+  const limit = 1.3 * Math.max(...usualRange(residual, state).map(Math.abs)) || 1;
+  return { before: greys, after: greys, residual: [-limit, limit] };
+}
+
+/** All but the extreme 1 % at each end, unless those are all that varies. */
+function usualRange(values, state) {
+  const count = Math.min(values.length, MOST_VALUES_SORTED);
+  const sorted = Float64Array.from({ length: count }, (_, n) => {
+    const pixel = Math.floor((n * values.length) / count);
+    return state[pixel] & MASKED ? NaN : values[pixel];
+  })
+    .filter(Number.isFinite)
+    .sort();
+  const at = (share) => sorted[Math.round(share * (sorted.length - 1))] ?? 0;
+  return at(0.01) < at(0.99) ? [at(0.01), at(0.99)] : [at(0), at(1)];
 }
 
 /** A pixel's colour is one number: its red, green, blue and opacity as bytes, lowest first. */
-const packColour = ([red, green, blue], opacity = 255) => red | (green << 8) | (blue << 16) | (opacity << 24);
-const mix = (from, to, share) => from.map((value, channel) => value + (to[channel] - value) * share);
-const ramp = (colourAt) => Uint32Array.from({ length: 256 }, (_, level) => packColour(colourAt(level)));
+const packColour = ([red, green, blue]) => red | (green << 8) | (blue << 16) | (255 << 24);
+const mix = (from, to, share) =>
+  from.map((value, channel) => value + (to[channel] - value) * share);
+const ramp = (colourAt) =>
+  Uint32Array.from({ length: 256 }, (_, level) => packColour(colourAt(level)));
 const GREYS = ramp((level) => [level, level, level]);
-const PRIMARIES = [0, 1, 2].map((channel) => ramp((level) => [0, 1, 2].map((other) => (other === channel) * level)));
+const PRIMARIES = [0, 1, 2].map((channel) =>
+  ramp((level) => [0, 1, 2].map((other) => (other === channel) * level)),
+);
 const DIVERGING = ramp((level) => {
   const place = (level / 255.001) * (data.diverging.length - 1);
   const [from, to] = data.diverging.slice(place);
   return mix(from, to, place % 1);
 });
 const flagNames = (flags) => Object.keys(FLAG_COLOURS).filter((name) => flags & data.flags[name]);
-const FLAG_TINTS = Uint32Array.from({ length: 256 }, (_, flags) => packColour(FLAG_COLOURS[flagNames(flags)[0]] ?? []));
+const FLAG_TINTS = Uint32Array.from({ length: 256 }, (_, flags) =>
+  packColour(FLAG_COLOURS[flagNames(flags)[0]] ?? []),
+);
 
 /** Missing pixels are clear and masked ones half so, which lets the hatching show. */
 function colourPane({ channels, state, flags }, pane, scales) {
   const ramps = channels.length > 1 ? PRIMARIES : [pane === "residual" ? DIVERGING : GREYS];
   const colours = new Uint32Array(state.length);
-  channels.forEach((values, channel) => addColour(colours, values[pane], scales[channel][pane], ramps[channel]));
-  const [masked, flagged] = [packColour(MASK_COLOUR, 0), pane === "after"];
+  channels.forEach((values, channel) =>
+    addColour(colours, values[pane], scales[channel][pane], ramps[channel]),
+  );
+  const maskTint = packColour(MASK_COLOUR);
   for (let i = 0; i < colours.length; i++) {
-    if (state[i] & MASKED && colours[i]) colours[i] = halfway(colours[i], masked) | (170 << 24);
-    if (flagged && flags[i]) colours[i] = halfway(halfway(colours[i], FLAG_TINTS[flags[i]]), FLAG_TINTS[flags[i]]) | (255 << 24);
+    if (state[i] & MASKED && colours[i]) colours[i] = halfway(colours[i], maskTint, MASK_OPACITY);
+    if (!flags[i] || pane !== "after") continue;
+    const tint = FLAG_TINTS[flags[i]];
+    colours[i] = halfway(halfway(colours[i], tint), tint);
   }
   return colours;
 }
@@ -133,9 +155,10 @@ function addColour(colours, values, [low, high], shades) {
   const gain = 255 / (high - low);
   for (let i = 0; i < colours.length; i++) {
     const level = (values[i] - low) * gain;
-    if (!Number.isNaN(level)) colours[i] |= shades[level < 0 ? 0 : level > 255 ? 255 : (level + 0.5) | 0];
+    if (!Number.isNaN(level)) colours[i] |= shades[(clamp(level, 0, 255) + 0.5) | 0];
   }
 }
 
-/** The mean of two colours, without opacity. */
-const halfway = (one, other) => ((one >> 1) & 0x7f7f7f) + ((other >> 1) & 0x7f7f7f);
+function halfway(one, other, opacity = 255) {
+  return (((one >> 1) & 0x7f7f7f) + ((other >> 1) & 0x7f7f7f)) | (opacity << 24);
+}

@@ -5,6 +5,7 @@ const data = JSON.parse(byId("data").textContent);
 const [ROWS, COLS, BANDS] = data.shape;
 const { MASKED, NONE_BEFORE, NONE_AFTER } = data.states;
 const allBands = [...Array(BANDS).keys()];
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 /** Each part gains its layers, which hold the code of a band's pixel at `band * size + pixel`. */
 async function unpackParts() {
@@ -15,7 +16,9 @@ async function unpackParts() {
     Object.assign(part, { top, bottom, left, right, rows, cols, size: rows * cols });
     let first = 0;
     for (const strip of packed[number].children) {
-      const layers = await Promise.all([...strip.children].map(async (p) => [p.title, await inflate(p.textContent)]));
+      const layers = await Promise.all(
+        [...strip.children].map(async (p) => [p.title, await inflate(p.textContent)]),
+      );
       const pixels = Object.fromEntries(layers).state.length / BANDS;
       for (const [name, bytes] of layers) {
         const plain = name === "state" || name === "flags";
@@ -52,7 +55,11 @@ function* predictedLines(bytes, pixels) {
   const lines = Array.from({ length: 4 }, () => new Int32Array(pixels + 1));
   for (const band of allBands) {
     lines.unshift(lines.pop().fill(0));
-    for (let start = band * pixels, shift = 0; start < errors.length; start += BANDS * pixels, shift += 8) {
+    for (
+      let start = band * pixels, shift = 0;
+      start < errors.length;
+      start += BANDS * pixels, shift += 8
+    ) {
       addByte(lines[0], errors.subarray(start, start + pixels), shift);
     }
     addPrediction(lines, weights.subarray(6 * band), data.code.weightBits);
@@ -77,7 +84,11 @@ function addPrediction([line, one, two, three], [a, b, c, d, e, f], bits) {
 /** One band of a part in the cube's units, with NaN where it has no value. */
 function readBand(part, band, first = 0, count = part.size) {
   const [before, after] = [new Float64Array(count), new Float64Array(count)];
-  const [step, beforeOrigin, afterOrigin] = [data.steps[band], data.origins[0][band], data.origins[1][band]];
+  const [step, beforeOrigin, afterOrigin] = [
+    data.steps[band],
+    data.origins[0][band],
+    data.origins[1][band],
+  ];
   const { state, after: codes, residual } = part;
   for (let i = 0, at = band * part.size + first; i < count; i++, at++) {
     before[i] = state[at] & NONE_BEFORE ? NaN : beforeOrigin + step * (codes[at] + residual[at]);
@@ -88,7 +99,10 @@ function readBand(part, band, first = 0, count = part.size) {
 
 /** All that is known of one sample. A value that is `offScale` lies further out than it says. */
 function readSample({ part, pixel }, band) {
-  const { before: [before], after: [after] } = readBand(part, band, pixel, 1);
+  const {
+    before: [before],
+    after: [after],
+  } = readBand(part, band, pixel, 1);
   const at = band * part.size + pixel;
   const { perOctave, unitCode, offScale } = data.code;
   const level = part.uncertainty?.[at];
@@ -98,7 +112,9 @@ function readSample({ part, pixel }, band) {
     uncertainty: level ? data.units[band] * 2 ** ((level - unitCode) / perOctave) : NaN,
     state: part.state[at],
     flags: part.flags?.[at] ?? 0,
-    offScale: [part.after[at], part.after[at] + part.residual[at]].some((code) => Math.abs(code) >= offScale),
+    offScale: [part.after[at], part.after[at] + part.residual[at]].some(
+      (code) => Math.abs(code) >= offScale,
+    ),
   };
 }
 
@@ -106,7 +122,12 @@ function readSample({ part, pixel }, band) {
 function locate(row, col) {
   const part = data.parts.findLast(
     ({ top, bottom, left, right, step }) =>
-      row >= top && row < bottom && col >= left && col < right && row % step === 0 && col % step === 0,
+      row >= top &&
+      row < bottom &&
+      col >= left &&
+      col < right &&
+      row % step === 0 &&
+      col % step === 0,
   );
   return part && { part, pixel: ((row - part.top) * part.cols + col - part.left) / part.step };
 }

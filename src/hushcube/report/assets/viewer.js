@@ -14,7 +14,9 @@ class Viewer {
   /** The height and width of a pane. A phone shows only one. */
   get room() {
     const all = Object.values(this.canvases);
-    return ["clientHeight", "clientWidth"].map((side) => Math.max(1, ...all.map((canvas) => canvas[side])));
+    return ["clientHeight", "clientWidth"].map((side) =>
+      Math.max(1, ...all.map((canvas) => canvas[side])),
+    );
   }
 
   get fitted() {
@@ -39,7 +41,7 @@ class Viewer {
     this.centre = [ROWS, COLS].map((length, axis) => {
       const half = Math.min(room[axis] / scale, length) / 2;
       const wanted = inCube[axis] - (inPane[axis] - room[axis] / 2) / scale;
-      return Math.min(Math.max(wanted, half), length - half);
+      return clamp(wanted, half, length - half);
     });
     this.draw();
   }
@@ -51,7 +53,10 @@ class Viewer {
 
   /** Zoom on the chosen pixel. */
   zoomBy(factor) {
-    this.moveTo(this.chosen.map((value) => value + 0.5), this.zoom * factor);
+    this.moveTo(
+      this.chosen.map((value) => value + 0.5),
+      this.zoom * factor,
+    );
   }
 
   /** Mark a pixel, and bring it into sight. */
@@ -59,7 +64,9 @@ class Viewer {
     this.chosen = pixel;
     const middle = pixel.map((value) => value + 0.5);
     const [first, last] = [this.toCube([0, 0]), this.toCube(this.room)];
-    const seen = middle.every((value, axis) => value > first[axis] - 0.5 && value < last[axis] + 0.5);
+    const seen = middle.every(
+      (value, axis) => value > first[axis] - 0.5 && value < last[axis] + 0.5,
+    );
     this.moveTo(seen ? this.centre : middle);
   }
 
@@ -73,7 +80,8 @@ class Viewer {
       canvas.classList.toggle("zoomed", this.zoom > 1);
       const image = new ImageData(width, height);
       new Uint32Array(image.data.buffer).fill(BACKDROP);
-      for (const { part, colours } of this.picture.parts) paint(image, part, colours[pane], origin, scale);
+      for (const { part, colours } of this.picture.parts)
+        paint(image, part, colours[pane], origin, scale);
       const pen = canvas.getContext("2d");
       pen.putImageData(image, 0, 0);
       const [y, x] = [0, 1].map((axis) => (value) => (value - origin[axis]) * scale);
@@ -124,7 +132,11 @@ class Viewer {
       if (document.activeElement !== canvas && !event.ctrlKey) return;
       if (this.zoom === 1 && event.deltaY > 0 && !event.ctrlKey) return;
       event.preventDefault();
-      this.moveTo(this.toCube(placeOf(event)), this.zoom * 2 ** (-event.deltaY / 200), placeOf(event));
+      this.moveTo(
+        this.toCube(placeOf(event)),
+        this.zoom * 2 ** (-event.deltaY / 200),
+        placeOf(event),
+      );
     };
     canvas.onkeydown = (event) => {
       const far = event.shiftKey ? 10 : 1;
@@ -152,7 +164,10 @@ function paint(image, part, colours, origin, scale) {
       const line = Math.floor(origin[axis] + (dot + 0.5) / scale);
       return line >= first && line < end ? Math.floor((line - first) / part.step) : -1;
     });
-  const [rows, cols] = [under(image.height, 0, part.top, part.bottom), under(image.width, 1, part.left, part.right)];
+  const [rows, cols] = [
+    under(image.height, 0, part.top, part.bottom),
+    under(image.width, 1, part.left, part.right),
+  ];
   const dots = new Uint32Array(image.data.buffer);
   rows.forEach((row, y) => {
     for (let x = 0; row >= 0 && x < cols.length; x++) {
@@ -162,7 +177,10 @@ function paint(image, part, colours, origin, scale) {
 }
 
 function outline(pen, left, top, right, bottom, colour) {
-  for (const [strokeStyle, width] of [["#000a", 3], [colour, 1.5]]) {
+  for (const [strokeStyle, width] of [
+    ["#000a", 3],
+    [colour, 1.5],
+  ]) {
     Object.assign(pen, { strokeStyle, lineWidth: width * devicePixelRatio });
     pen.strokeRect(left, top, right - left, bottom - top);
   }
