@@ -27,12 +27,14 @@ def main():
     parser.add_argument("--methods", default="auto,nonlocal,eigennet")
     parser.add_argument("--suites", default=",".join(suite().SUITES))
     parser.add_argument("--split", default="test")
+    parser.add_argument("--repair", action=argparse.BooleanOptionalAction)
     given = parser.parse_args()
     names = given.suites.split(",")
     cases = {name: list(suite().cases(name, split=given.split)) for name in names}
     print(f"{'':10}" + "".join(f"{name:>18}" for name in names))
     for method in given.methods.split(","):
-        denoise = fasthyde if method == "fasthyde" else partial(hc.denoise, method=method)
+        ours = partial(hc.denoise, method=method, repair=given.repair)
+        denoise = fasthyde if method == "fasthyde" else ours
         print(f"{method:10}", end="")
         for name in names:
             # Once on a corner, so that loading and compiling are not timed.

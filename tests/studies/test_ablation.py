@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from hushcube.cli.commands import app
 from hushcube.errors import HushcubeError
 from hushcube.learn import run_folder
+from hushcube.studies.ablation import run
 from hushcube.studies.ablation.results import write_results
 from hushcube.studies.ablation.run import run_name
 from hushcube.studies.ablation.study import read_study
@@ -49,6 +50,14 @@ def test_a_study_pairs_its_runs_and_resumes(tmp_path, monkeypatch):
     lost.with_name("best.safetensors").unlink()
     assert CliRunner().invoke(app, command, catch_exceptions=False).stdout == first.stdout
     assert [path.stat().st_mtime_ns for path in kept] == written
+
+
+def test_runs_with_the_old_and_the_new_case5_are_not_paired(tmp_path, monkeypatch):
+    records = (run_folder.Record(version=version) for version in (1, 2))
+    monkeypatch.setattr(run, "train", lambda *_, **__: next(records))
+    study = read_study(study_file(tmp_path, STUDY.replace("[grid]", 'noise = "case5"\n[grid]')))
+    with pytest.raises(HushcubeError, match="before case5 was clipped"):
+        run.run_study(study, tmp_path / "out")
 
 
 def test_the_spread_is_that_of_the_paired_differences(tmp_path):

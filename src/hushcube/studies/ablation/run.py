@@ -11,6 +11,7 @@ from hushcube.errors import OutputError
 from hushcube.learn import Settings, train
 from hushcube.learn.devices import find_device, join_team
 from hushcube.learn.training import Progress
+from hushcube.noise import parse_noise
 from hushcube.studies.ablation.results import Histories, write_results
 from hushcube.studies.ablation.study import Study
 
@@ -28,6 +29,7 @@ def run_study(
     if folder.exists() and not folder.is_dir():
         raise OutputError(f"{folder} is a file: name a folder for the results")
     histories: Histories = {arm: {} for arm in study.arms}
+    meanings: dict[str, object] = {}
     total, table = len(study.seeds) * len(study.arms), None
     with join_team(find_device(device)) as team:
         # Seed by seed, so that a study that is stopped has whole pairs to show.
@@ -39,6 +41,12 @@ def run_study(
                     log.info("run %d of %d: %s", sum(map(len, histories.values())) + 1, total, name)
                 record = train(settings, folder / "runs" / name, device=device, progress=progress)
                 histories[arm][seed] = record.history
+                noise = parse_noise(record.meant(settings).noise).terms
+                if meanings.setdefault(settings.noise, noise) != noise:
+                    raise OutputError(
+                        f"{folder} holds runs from before {settings.noise} was clipped, which "
+                        "cannot be paired with new ones: choose another folder"
+                    )
             if team.leads:
                 table = write_results(study, histories, folder)
     return table
