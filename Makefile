@@ -1,7 +1,8 @@
 # Each target sets up what it needs, in environments inside this folder.
 PYTHON ?= python3
+OLDEST_TESTS = $(addprefix tests/,cli formats metrics noise report tensor tiling test_cube.py test_pipeline.py)
 
-.PHONY: demo test lint docs peers
+.PHONY: demo test lint docs oldest peers
 
 demo: .venv-demo/ready
 	.venv-demo/bin/hushcube demo --output demo --overwrite
@@ -18,6 +19,10 @@ lint: .venv/ready
 docs: .venv/ready
 	.venv/bin/mkdocs build --strict
 
+# Every library at the lowest version that pyproject.toml allows, without the extra `learn`.
+oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest -q $(OLDEST_TESTS)
+
 # HyDe needs bm3d, which is for non-commercial use only, so the peers live apart.
 peers: .venv-peers/ready
 
@@ -29,6 +34,13 @@ peers: .venv-peers/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --no-compile --editable '.[dev]'
+	touch $@
+
+.venv-oldest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -n 's/\[[a-z]*\]>=/>=/; s/.*"\([a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2/p' $< > .venv-oldest/lowest.txt
+	.venv-oldest/bin/pip install --quiet --no-compile --constraint .venv-oldest/lowest.txt \
+		--editable '.[cluster,xarray]' hypothesis netcdf4 pytest rioxarray scikit-image spectral tensorly
 	touch $@
 
 .venv-peers/ready: pyproject.toml

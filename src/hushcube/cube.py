@@ -50,9 +50,17 @@ def as_unicode(text: str) -> str:
     return text.translate({0xDC00 + byte: byte for byte in range(128, 256)})
 
 
+def _plain_unit(units: str | None) -> str:
+    return as_unicode(units or "").strip().casefold().replace("metre", "meter").removesuffix("s")
+
+
+def is_spectral_unit(units: str | None) -> bool:
+    return _plain_unit(units) in _NANOMETRES_PER_UNIT | _NANOMETRES_TIMES_UNIT
+
+
 def to_nanometres(values: Floats, units: str | None) -> Floats | None:
     """Convert band positions. None if they are not wavelengths, such as band numbers."""
-    unit = as_unicode(units or "").strip().casefold().replace("metre", "meter").removesuffix("s")
+    unit = _plain_unit(units)
     if unit in _NANOMETRES_PER_UNIT:
         return values * _NANOMETRES_PER_UNIT[unit]
     if unit in _NANOMETRES_TIMES_UNIT:

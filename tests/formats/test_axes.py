@@ -139,3 +139,11 @@ def test_the_smaller_levels_of_an_ome_zarr_image_get_the_new_samples_too(tmp_pat
     hc.write(tmp_path / "b.zarr", replace(cube, data=samples + 0.5))
     level = zarr.open_group(tmp_path / "b.zarr", mode="r")["1"][0, :, 0]
     np.testing.assert_array_equal(level, builders.planes(samples[[0, 1, 3]][:, [0, 1, 3, 5]]) + 0.5)
+
+
+@pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
+@pytest.mark.parametrize(("name", "units"), [("time", "days since 2020-01-01"), ("depth", "m")])
+def test_a_time_or_a_depth_is_no_wavelength(tmp_path, samples, name, units):
+    scale = {name: (name, [5, 6, 7, 9], {"units": units})}
+    xarray.DataArray(samples, scale, ("y", "x", name), "r").to_netcdf(tmp_path / "a.nc")
+    assert hc.read(tmp_path / "a.nc").wavelengths is None

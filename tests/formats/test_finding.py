@@ -44,7 +44,7 @@ def test_only_scenes_are_found_and_the_rest_is_listed(tmp_path, samples, caplog)
 @pytest.mark.parametrize("suffix", [".RAW", ".Img", ".cube", ""])
 def test_a_header_finds_its_samples_under_any_suffix(scene, samples, suffix):
     data = scene.with_suffix(".img").rename(scene.with_suffix(suffix))
-    scene.with_suffix(".png").write_bytes(b"a preview")
+    hc.write(scene.with_suffix(".tif"), samples[..., :3])
     for path in (scene, data):
         assert hc.read(path).data[1, 2, 3] == samples[1, 2, 3]
 
@@ -55,3 +55,13 @@ def test_content_counts_before_the_name(tmp_path, samples, suffix):
     for name in ("b.unknown", "b.hdf", "b.tif"):
         (tmp_path / name).write_bytes((tmp_path / f"a{suffix}").read_bytes())
         assert hc.read(tmp_path / name).data[1, 2, 3] == samples[1, 2, 3]
+
+
+def test_a_damaged_header_is_listed_and_does_not_stop_the_search(scene, samples):
+    hc.write(scene.with_name("a.tif"), samples)
+    scene.with_name("a.hdr").write_text("ENVI\nwavelength = {400,")
+    assert [path.name for path in formats.find_cubes(scene.parent)] == [
+        "a.hdr",
+        "a.tif",
+        "scene.hdr",
+    ]

@@ -132,6 +132,18 @@ def test_enmap_by_its_image_xml_or_folder(tmp_path, samples):
         hc.read(image)
 
 
+@pytest.mark.parametrize("corner", [0, -32768])
+def test_enmap_takes_its_fill_from_the_xml_unless_the_image_shows_another(
+    tmp_path, samples, corner
+):
+    xml = enmap_xml(tmp_path / "METADATA.XML")
+    xml.write_text(
+        xml.read_text().replace("<specific>", "<specific><backgroundValue>0</backgroundValue>")
+    )
+    samples[0, 0] = corner
+    assert hc.read(save_tiff(tmp_path / "SPECTRAL_IMAGE.TIF", samples)).nodata == corner
+
+
 def test_enmap_detectors_apart_and_together(tmp_path, samples):
     enmap_xml(xml := tmp_path / "E-METADATA.XML")
     save_tiff(tmp_path / "E-SPECTRAL_IMAGE_VNIR.TIF", samples[..., :1])

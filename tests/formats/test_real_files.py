@@ -86,7 +86,7 @@ def test_files_without_a_cube_name_the_cause(folder, pattern, cause):
         ("real/neon.h5", (30, 30, 426), 383.5343, -9999),
         ("formats/built/PACE_OCI.L2.OC_AOP.nc", (48, 40, 172), 346, -32767),
         ("formats/built/AV3_L2A_RFL_ORT.nc", (48, 40, 284), 389.7, -9999),
-        ("formats/built/enmap_noprefix", (48, 40, 218), 423.03, 0),
+        ("formats/built/enmap_noprefix", (48, 40, 218), 423.03, -32768),
         ("formats/built/wyvern", (48, 40, 31), 445, -9999),
     ],
 )

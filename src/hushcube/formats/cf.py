@@ -75,7 +75,7 @@ def describe(
     shape, record = axes.of_cube(cube.shape), cube.text(portable.NAME)
     saved = portable.from_json(record, shape, None if any_type else cube.dtype)
     # Other programs keep the arrays and the CF attributes up to date, but copy our record blindly.
-    found = {"interleave": interleave_of(axes.order)} | saved
+    found = dict(saved) or {"interleave": interleave_of(axes.order)}
     for argument, key in _PACKING.items():
         if len(set(found.get(argument, ()))) == 1:
             del found[argument]

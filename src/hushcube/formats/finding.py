@@ -80,10 +80,13 @@ def _contents(folder: Path) -> tuple[list[Path], dict[Path, str], list[Path]]:
 def _scene_of(path: Path) -> Path | None:
     if path.is_dir():
         return path if is_cube_folder(path) else None
-    for row in table.FORMATS:
-        if scene := path if path.suffix.lower() in row.suffixes else row.scene_of(path):
-            return scene
-    return None
+    suffix = path.suffix.lower()
+    found = (path if suffix in row.suffixes else row.scene_of(path) for row in table.FORMATS)
+    try:
+        with unreadable_as_error(path):
+            return next(filter(None, found), None)
+    except InputError:
+        return path
 
 
 def _companion(stem: str, stems: Container[str]) -> str | None:

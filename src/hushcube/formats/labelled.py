@@ -1,5 +1,6 @@
 """A cube as an xarray ``DataArray``, and back, by the conventions that NetCDF files follow."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ from hushcube.formats import cf, grid_mapping, portable
 from hushcube.formats.casting import spare_value, to_stored
 from hushcube.formats.variables import Variable, axes_of, name_for, with_attribute_arrays
 from hushcube.tiling.windows import strips
+
+log = logging.getLogger(__name__)
 
 _BAND_NAMES = "band_name"
 _BAND_TAG = "tag_"
@@ -108,7 +111,9 @@ def from_xarray(array: Any, band_axis: int | None = None) -> tuple[Any, dict[str
         for one in coordinates
         if one.dtype.kind in "UO" and one.dimensions == (ordered.dims[2],)
     }
-    found |= {name: _of_these_bands(values, ordered, name) for name, values in lists.items()}
+    for name, values in lists.items():
+        if picked := _of_these_bands(values, ordered, name):
+            found[name] = picked
     if names := texts.pop(_BAND_NAMES, None) or found.get("band_names"):
         found["band_names"] = [str(name or "") for name in names]
     found["band_attributes"] = {name.removeprefix(_BAND_TAG): tags for name, tags in texts.items()}
@@ -118,17 +123,17 @@ def from_xarray(array: Any, band_axis: int | None = None) -> tuple[Any, dict[str
     return ordered, found
 
 
-def _of_these_bands(values: tuple[Any, ...], ordered: Any, what: str) -> list[Any]:
+def _of_these_bands(values: tuple[Any, ...], ordered: Any, what: str) -> list[Any] | None:
     """rioxarray leaves its lists whole when bands are picked, but the band numbers say which."""
     numbers = ordered[ordered.dims[2]].to_numpy()
     if numbers.dtype.kind in "iu" and 1 <= numbers.min() <= numbers.max() <= len(values):
         return [values[number - 1] for number in numbers]
-    if len(values) != len(numbers):
-        raise InputError(
-            f"the array's attributes list {len(values)} {what.replace('_', ' ')} for "
-            f"{len(numbers)} bands: correct them"
-        )
-    return list(values)
+    if len(values) == len(numbers):
+        return list(values)
+    log.warning(
+        "the array's %s are left out: it lists %d for %d bands", what, len(values), len(numbers)
+    )
+    return None
 
 
 def _variable(name: str, array: Any) -> Variable:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hushcube.cube import Array, Cube, as_unicode
+from hushcube.cube import Array, Cube, as_unicode, is_spectral_unit, to_nanometres
 from hushcube.errors import InputError, OptionError
 from hushcube.formats import portable
 from hushcube.formats.contract import Request
@@ -22,9 +22,10 @@ _WAVELENGTHS = re.compile(
     r"wavelengths?(_?[nu]m|_3d)?|wave|waves|wavelen|wvl?s?|wls?|wav|lambda|"
     r"(band_?)?cent(er|re)s|bands?"
 )
-_BAND_AXIS = re.compile(r".*(band|wave|spectr|channel).*|(wvl|wl|lambda).*|c")
+_BAND_AXIS = re.compile(r".*(band|wave|spectr|channel).*|(wvl|wl|lambda).*")
 _COLUMN_AXIS = re.compile(r"x|lon(gitude)?|easting|col(umn)?s?|samples?|crosstrack|pixels.*")
 _ROW_AXIS = re.compile(r"y|lat(itude)?|northing|rows?|(number_of_)?lines?|downtrack|scans")
+_LONGEST_NANOMETRES = 1e5
 # These travel with many a cube, and are never what is meant.
 _NEVER_THE_CUBE = re.compile(
     r"(.*/)?((rgb|previews?|thumbnails?|quicklooks?|browse)(/.*)?|.*_(unc|uncertainty))"
@@ -252,7 +253,7 @@ def band_metadata(variables: Sequence[Variable], cube: Variable, axes: Axes) -> 
     """The arguments of a Cube that arrays of one value per band give."""
     found: dict[str, Any] = {}
     bands, scale = axes.of_cube(cube.shape)[2], axes.of_cube(cube.scales, None)[2]
-    measured = [one for one in variables if one.name == scale and _units(one)]
+    measured = [one for one in variables if one.name == scale and _measures_light(one)]
     for centres in filter(None, [per_band(variables, _WAVELENGTHS, bands, cube), *measured]):
         values = centres.unpacked().ravel()
         # A variable called 'band' as often holds band numbers, or nothing but zeros.
@@ -270,6 +271,14 @@ def band_metadata(variables: Sequence[Variable], cube: Variable, axes: Axes) -> 
         if match := per_band(variables, pattern, bands, cube):
             found[argument] = match.unpacked().ravel()
     return found
+
+
+def _measures_light(scale: Variable) -> bool:
+    """A time or a depth can be the third axis too."""
+    if not scale.is_numeric or not is_spectral_unit(units := _units(scale)):
+        return False
+    nanometres = to_nanometres(scale.unpacked().ravel(), units)
+    return nanometres is not None and bool(nanometres.max() < _LONGEST_NANOMETRES)
 
 
 def _units(variable: Variable) -> str | None:
@@ -302,6 +311,6 @@ def with_attribute_arrays(
 def name_for(cube: Cube) -> str:
     """The name that the input gave its cube, if any format can take it."""
     name = ((cube.source and cube.source.variable) or "").rpartition("/")[2]
-    reserved = name in ("x", "y", "fwhm", portable.NAME)
+    reserved = name in ("x", "y", "fwhm", "good_bands", "spatial_ref", portable.NAME)
     taken = reserved or _WAVELENGTHS.fullmatch(name) or _NEVER_THE_CUBE.fullmatch(name.lower())
     return name if re.fullmatch(r"[A-Za-z]\w{0,62}", name, re.ASCII) and not taken else "cube"

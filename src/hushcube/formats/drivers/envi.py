@@ -126,9 +126,23 @@ def tiff_of(header: Path) -> Path | None:
     """The TIFF that a header describes, if it has no raw samples."""
     exact = header.with_suffix("")
     if exact.suffix.lower() in TIFF_SUFFIXES and exact.is_file():
-        return exact
-    found = beside(header, header.stem, TIFF_SUFFIXES)
-    return found[0] if found and not _usual_data_files(header) else None
+        found = [exact]
+    else:
+        found = [] if _usual_data_files(header) else beside(header, header.stem, TIFF_SUFFIXES)
+    # A preview also lies beside samples that have an unusual suffix.
+    return next((tiff for tiff in found if _gives_the_size_of(header, tiff)), None)
+
+
+def _gives_the_size_of(header: Path, tiff: Path) -> bool:
+    import tifffile
+
+    if not envi_header.is_envi(header):
+        return False
+    fields = read_fields(header)
+    with tifffile.TiffFile(tiff) as file:
+        page = file.pages.first
+    size = {"lines": page.imagelength, "samples": page.imagewidth, "bands": page.samplesperpixel}
+    return all(_whole_number(fields, key, header.name, side) == side for key, side in size.items())
 
 
 def data_files(header: Path) -> list[Path]:
@@ -164,7 +178,7 @@ def open_samples(header: Path, fields: Mapping[str, str], given: Path) -> LazyRa
         names = " or ".join(file.name for file in found)
         raise InputError(f"{header.name} could describe {names}: give the data file's path instead")
     data = found[0]
-    if whole_number(fields, "file compression", header.name, 0):
+    if _whole_number(fields, "file compression", header.name, 0):
         return DeflatedRaster(data, layout)
     raster = RawRaster(data, layout)
     if (size := data.stat().st_size) > layout.end:
@@ -181,14 +195,14 @@ def open_samples(header: Path, fields: Mapping[str, str], given: Path) -> LazyRa
 
 
 def _layout(fields: Mapping[str, str], name: str) -> Layout:
-    shape = tuple(whole_number(fields, key, name) for key in ("lines", "samples", "bands"))
-    code = whole_number(fields, "data type", name)
+    shape = tuple(_whole_number(fields, key, name) for key in ("lines", "samples", "bands"))
+    code = _whole_number(fields, "data type", name)
     if code not in TYPES:
         kind = "complex numbers" if code in (6, 9) else "unknown"
         raise InputError(
             f"'data type = {code}' in {name} is {kind}: use one of {', '.join(map(str, TYPES))}"
         )
-    byte_order = whole_number(fields, "byte order", name, 0)
+    byte_order = _whole_number(fields, "byte order", name, 0)
     if byte_order > 1:
         raise InputError(f"'byte order = {byte_order}' in {name} is unknown: use 0 or 1")
     interleave = unbraced(fields.get("interleave", "bsq" if shape[2] == 1 else "")).lower()
@@ -198,11 +212,13 @@ def _layout(fields: Mapping[str, str], name: str) -> Layout:
     for key, value in fields.items():
         if plain_key(key).endswith("frame offsets") and re.search("[1-9]", value):
             raise InputError(f"{name} has frame offsets: save the image again without them")
-    offset = whole_number(fields, "header offset", name, 0)
+    offset = _whole_number(fields, "header offset", name, 0)
     return Layout(shape, np.dtype("<>"[byte_order] + TYPES[code]), INTERLEAVES[interleave], offset)
 
 
-def whole_number(fields: Mapping[str, str], key: str, name: str, default: int | None = None) -> int:
+def _whole_number(
+    fields: Mapping[str, str], key: str, name: str, default: int | None = None
+) -> int:
     text = unbraced(fields.get(key, ""))
     if not text:
         if default is None:

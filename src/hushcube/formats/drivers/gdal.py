@@ -118,8 +118,9 @@ def read(request: Request) -> Cube:
         return read_image(request)
     except RasterioIOError as error:
         if request.address:
+            cause = " ".join(str(error).replace(f"/vsicurl/{request.address}", path.name).split())
             raise InputError(
-                f"cannot open {path.name} at its address ({' '.join(str(error).split())[:200]}): "
+                f"cannot open {path.name} at its address ({cause[:200]}): "
                 "check the address, or download the file"
             ) from error
         if "not recognized" not in str(error):
@@ -159,7 +160,7 @@ def read_image(
         mask = _mask_of(data, image)
         metadata = _metadata(image, path, header or {})
         details = {"gdal": _form_of(image, metadata["attributes"].pop("AREA_OR_POINT", None))}
-        # A query may hold a key, which no message should show.
+        # The query may hold a key.
         files = [address.partition("?")[0]] if address else [path, *image.files[1:]]
     interleave = metadata["attributes"].pop("hushcube_interleave", None)
     interleave = "bip" if data.by_pixel else "bil" if interleave == "bil" else "bsq"

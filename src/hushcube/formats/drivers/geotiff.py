@@ -3,7 +3,6 @@
 import logging
 import re
 import struct
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,15 +41,9 @@ def read(request: Request) -> Cube:
 
     with tifffile.TiffFile(request.path) as file:
         check_complete(request.path, file)
-        page = file.pages.first
-        size = {
-            "lines": page.imagelength,
-            "samples": page.imagewidth,
-            "bands": page.samplesperpixel,
-        }
-    header, fields = _sidecar(request.path, size)
+    header = _sidecar(request.path)
     # Naming the driver stops a file of another kind from pointing GDAL at further files or hosts.
-    cube = gdal.read_image(request, "GTiff", fields)
+    cube = gdal.read_image(request, "GTiff", envi.read_fields(header) if header else None)
     assert cube.source
     files = (*cube.source.files, *filter(None, [header]))
     return replace(cube, source=replace(cube.source, files=files))
@@ -67,15 +60,14 @@ def check_complete(path: Path, file: Any) -> None:
         raise ValueError("its list of pages breaks off")
 
 
-def _sidecar(path: Path, size: Mapping[str, int]) -> tuple[Path | None, dict[str, str]]:
+def _sidecar(path: Path) -> Path | None:
     """The ENVI header in which some keep a TIFF's wavelengths, unless it is another image's."""
     for header in envi.headers_beside(path):
-        if envi.tiff_of(header) and envi_header.is_envi(header):
-            fields = envi.read_fields(header)
-            if all(envi.whole_number(fields, k, header.name, n) == n for k, n in size.items()):
-                return header, fields
+        if (tiff := envi.tiff_of(header)) and tiff.samefile(path):
+            return header
+        if envi_header.is_envi(header) and not envi.data_files(header):
             log.warning("%s gives another size than %s has, and is ignored", header.name, path.name)
-    return None, {}
+    return None
 
 
 def _form(cube: Cube) -> Any:

@@ -74,7 +74,8 @@ def _variable(path: Path, name: str, dataset: Any) -> Variable:
     attributes = attributes_of(dataset)
     scales = [axis[0].name.lstrip("/") if len(axis) else None for axis in dataset.dims]
     scales = [name] if dataset.is_scale and dataset.ndim == 1 else scales
-    labels = [axis.label for axis in dataset.dims]
+    labels = list(map(variables.text_of, np.ravel(attributes.get("DIMENSION_LABELS", ()))))
+    labels = labels if len(labels) == dataset.ndim else [""] * dataset.ndim
     default = cf.DEFAULT_FILLS.get(dataset.dtype.name)
     return Variable(
         name,

@@ -100,7 +100,7 @@ def _pyramids(
             axis if isinstance(axis, dict) else {"name": axis}
             for axis in image.get("axes", "tczyx")
         ]
-        names = tuple("c" if axis.get("type") == "channel" else axis["name"] for axis in axes)
+        names = tuple("channel" if axis.get("type") == "channel" else axis["name"] for axis in axes)
         paths = [f"{group}/{level['path']}".strip("/") for level in image.get("datasets", ())]
         levels = [found[path] for path in paths if path in found]
         levels = [one for one in levels if len(one.shape) == len(names)]

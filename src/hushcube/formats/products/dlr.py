@@ -18,6 +18,7 @@ from hushcube.formats.products.detectors import joined
 
 _IMAGE_SUFFIXES = (".tif", ".tiff", ".bsq", ".bil", ".bip", ".jp2", ".jpeg2000")
 _NAME = re.compile(r"(.*-|)(?:METADATA|SPECTRAL_IMAGE(?:_(VNIR|SWIR))?(?:_COG)?)", re.IGNORECASE)
+_SIGNED_FILL = -32768.0
 DETECTORS = ("VNIR", "SWIR")
 
 
@@ -82,10 +83,15 @@ def read(request: Request, band: str, tags: Mapping[str, str]) -> Cube:
         if all(texts):
             found[argument] = np.array(texts, float)
     if cube.nodata is None:
-        background = root.findtext(".//{*}backgroundValue")
-        signed = cube.data.dtype == np.int16
-        found["nodata"] = float(background) if background else -32768.0 if signed else None
+        found["nodata"] = _fill_of(cube, root.findtext(".//{*}backgroundValue"))
     return replace(cube, source=replace(cube.source, files=(*cube.source.files, xml)), **found)
+
+
+def _fill_of(cube: Cube, stated: str | None) -> float | None:
+    """The XML may state 0 for an image that is padded otherwise, so its corner counts first."""
+    if cube.data.dtype == np.int16 and (not stated or cube.data[0, 0, 0] == _SIGNED_FILL):
+        return _SIGNED_FILL
+    return float(stated) if stated else None
 
 
 def _read_image(request: Request) -> Cube:
