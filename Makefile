@@ -21,7 +21,7 @@ docs: .venv/ready
 
 # Every library at the lowest version that pyproject.toml allows, without the extra `learn`.
 oldest: .venv-oldest/ready
-	.venv-oldest/bin/pytest -q $(OLDEST_TESTS)
+	.venv-oldest/bin/pytest -q -W ignore::DeprecationWarning $(OLDEST_TESTS)
 
 # HyDe needs bm3d, which is for non-commercial use only, so the peers live apart.
 peers: .venv-peers/ready
@@ -38,7 +38,7 @@ peers: .venv-peers/ready
 
 .venv-oldest/ready: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-oldest
-	sed -n 's/\[[a-z]*\]>=/>=/; s/.*"\([a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2/p' $< > .venv-oldest/lowest.txt
+	$(PYTHON) .ci/lowest.py > .venv-oldest/lowest.txt
 	.venv-oldest/bin/pip install --quiet --no-compile --constraint .venv-oldest/lowest.txt \
 		--editable '.[cluster,xarray]' hypothesis netcdf4 pytest rioxarray scikit-image spectral tensorly
 	touch $@

@@ -130,6 +130,9 @@ def test_enmap_by_its_image_xml_or_folder(tmp_path, samples):
     save_tiff(image, samples[..., :3])
     with pytest.raises(InputError, match="4 bands but the image has 3"):
         hc.read(image)
+    xml.write_text(xml.read_text()[:99])
+    with pytest.raises(InputError, match=r"METADATA\.XML, which is truncated"):
+        hc.read(image)
 
 
 @pytest.mark.parametrize("corner", [0, -32768])

@@ -105,7 +105,7 @@ def test_a_header_beside_a_tiff_counts_only_if_it_is_that_tiffs(scene, samples, 
         assert cube.georeference.transform[2] == 380952.5
     create(tiff, samples[1:]).close()
     assert hc.read(tiff).wavelengths is None
-    assert "another size" in caplog.text
+    assert "scene.hdr is ignored" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["crop.img", "crop.tif"])

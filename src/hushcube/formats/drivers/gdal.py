@@ -147,10 +147,8 @@ def _check_pointer(label: Path) -> None:
         raise InputError(f'{label.name} names its image without quotes: put " around the name')
 
 
-def read_image(
-    request: Request, driver: str | None = None, header: Mapping[str, str] | None = None
-) -> Cube:
-    """``header`` has the fields of an ENVI header that describes the image."""
+def read_image(request: Request, driver: str | None = None, header: Path | None = None) -> Cube:
+    """``header`` is an ENVI header that describes the image."""
     path, address = request.path, request.address
     place = _Place(f"/vsicurl/{address}" if address else str(path), driver, bool(address))
     with place.open() as image:
@@ -158,13 +156,13 @@ def read_image(
         place = replace(place, driver=image.driver)
         data = GdalRaster(path, place, image)
         mask = _mask_of(data, image)
-        metadata = _metadata(image, path, header or {})
+        metadata = _metadata(image, path, header)
         details = {"gdal": _form_of(image, metadata["attributes"].pop("AREA_OR_POINT", None))}
         # The query may hold a key.
         files = [address.partition("?")[0]] if address else [path, *image.files[1:]]
     interleave = metadata["attributes"].pop("hushcube_interleave", None)
     interleave = "bip" if data.by_pixel else "bil" if interleave == "bil" else "bsq"
-    source = request.source(map(Path, files), mask=mask, details=details)
+    source = request.source(map(Path, [*files, *filter(None, [header])]), mask=mask, details=details)
     return Cube(data, mask=mask, interleave=interleave, source=source, **metadata)
 
 
@@ -216,12 +214,13 @@ def _form_of(image: Any, area_or_point: str | None) -> dict[str, Any]:
     }
 
 
-def _metadata(image: Any, path: Path, header: Mapping[str, str]) -> dict[str, Any]:
+def _metadata(image: Any, path: Path, header: Path | None) -> dict[str, Any]:
     tags = image.tags()
     fields = envi.with_plain_keys(
         {key.replace("_", " "): value for key, value in image.tags(ns="ENVI").items()}
     )
-    found = envi.metadata_of({**header, **fields}, image.count, path.name)
+    fields = (envi.read_fields(header) if header else {}) | fields
+    found = envi.metadata_of(fields, image.count, (header or path).name)
     found["history"] = tuple(tags.pop(HISTORY, "").splitlines()) or found["history"]
     found["attributes"] |= tags
     if image.nodata is not None and _has_one_nodata(image):

@@ -41,12 +41,8 @@ def read(request: Request) -> Cube:
 
     with tifffile.TiffFile(request.path) as file:
         check_complete(request.path, file)
-    header = _sidecar(request.path)
     # Naming the driver stops a file of another kind from pointing GDAL at further files or hosts.
-    cube = gdal.read_image(request, "GTiff", envi.read_fields(header) if header else None)
-    assert cube.source
-    files = (*cube.source.files, *filter(None, [header]))
-    return replace(cube, source=replace(cube.source, files=files))
+    return gdal.read_image(request, "GTiff", _sidecar(request.path))
 
 
 def check_complete(path: Path, file: Any) -> None:
@@ -65,8 +61,8 @@ def _sidecar(path: Path) -> Path | None:
     for header in envi.headers_beside(path):
         if (tiff := envi.tiff_of(header)) and tiff.samefile(path):
             return header
-        if envi_header.is_envi(header) and not envi.data_files(header):
-            log.warning("%s gives another size than %s has, and is ignored", header.name, path.name)
+        if not envi.data_files(header):
+            log.warning("%s is ignored: it is no ENVI header of the size of %s", header.name, path.name)
     return None
 
 

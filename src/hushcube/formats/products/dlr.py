@@ -10,7 +10,7 @@ import numpy as np
 
 from hushcube.cube import Cube
 from hushcube.errors import InputError
-from hushcube.formats.checks import read_text
+from hushcube.formats.checks import read_text, unreadable_as_error
 from hushcube.formats.contract import Request, details_of
 from hushcube.formats.drivers import envi, gdal, geotiff
 from hushcube.formats.paths import beside
@@ -67,7 +67,8 @@ def read(request: Request, band: str, tags: Mapping[str, str]) -> Cube:
         name = details_of(cube).get("name", images[0].name)
         cube = joined([cube, *others], name=re.sub("(?i)_VNIR(_COG)?(?=[.][^.]*$)", "", name))
     assert cube.source
-    root = ElementTree.fromstring(read_text(xml))
+    with unreadable_as_error(xml):
+        root = ElementTree.fromstring(read_text(xml))
     bands, count = root.findall(f".//{{*}}bandCharacterisation/{{*}}{band}"), cube.shape[2]
     bands.sort(key=lambda one: int(one.get("number") or one.findtext("{*}bandNumber") or 0))
     # The list runs through the VNIR detector and then the SWIR one.
