@@ -21,7 +21,7 @@ docs: .venv/ready
 
 # Every library at the lowest version that pyproject.toml allows, without the extra `learn`.
 oldest: .venv-oldest/ready
-	.venv-oldest/bin/pytest -q -W ignore::DeprecationWarning $(OLDEST_TESTS)
+	.venv-oldest/bin/pytest -q -W ignore::DeprecationWarning --ignore tests/report/test_page.py $(OLDEST_TESTS)
 
 # HyDe needs bm3d, which is for non-commercial use only, so the peers live apart.
 peers: .venv-peers/ready

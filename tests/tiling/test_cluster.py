@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from planted import scene, with_noise
 
 import hushcube as hc
 from hushcube.errors import OptionError
+from hushcube.tiling import engine
 
 
 def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed(tmp_path, tile_side):
@@ -76,3 +78,14 @@ def test_a_cluster_that_dies_is_named(tmp_path, tile_side, monkeypatch, victim, 
         with pytest.raises(OptionError, match=cause):
             hc.denoise_file("scene.hdr", method="svd", scheduler=address, progress=kill)
     assert not list(tmp_path.glob("*scene_denoised*"))
+
+
+def test_a_worker_that_dies_before_its_finished_tile_is_fetched_is_noticed():
+    def result(timeout=None):
+        assert timeout, "this would wait for ever"
+        raise TimeoutError
+
+    future = SimpleNamespace(done=lambda: True, result=result)
+    client = SimpleNamespace(nthreads=dict, wait_for_workers=lambda count, timeout: result(timeout))
+    with pytest.raises(OptionError, match="has no workers"):
+        engine._result(future, client)

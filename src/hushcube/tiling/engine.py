@@ -100,9 +100,12 @@ def _run_on_cluster(windows: list[Window], work: Work, take: Emit, client: Any) 
 
 def _result(future: Any, client: Any) -> Any:
     """Wait for as long as the cluster has workers."""
-    while not future.done():
+    patience = _POLL_SECONDS
+    while True:
         with suppress(TimeoutError):
-            return future.result(timeout=_POLL_SECONDS)
+            return future.result(timeout=patience)
+        # A finished tile may be slow to fetch, or its worker may die before it is fetched.
+        patience = 2 * patience if future.done() else _POLL_SECONDS
         if not client.nthreads():
             log.warning("the cluster has no workers: waiting up to %g s", _WORKERLESS_SECONDS)
             try:
@@ -111,7 +114,6 @@ def _result(future: Any, client: Any) -> Any:
                 raise OptionError(
                     "the cluster has no workers: start some with 'dask worker'"
                 ) from None
-    return future.result()
 
 
 @contextmanager

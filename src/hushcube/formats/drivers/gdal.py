@@ -162,7 +162,9 @@ def read_image(request: Request, driver: str | None = None, header: Path | None 
         files = [address.partition("?")[0]] if address else [path, *image.files[1:]]
     interleave = metadata["attributes"].pop("hushcube_interleave", None)
     interleave = "bip" if data.by_pixel else "bil" if interleave == "bil" else "bsq"
-    source = request.source(map(Path, [*files, *filter(None, [header])]), mask=mask, details=details)
+    source = request.source(
+        map(Path, [*files, *filter(None, [header])]), mask=mask, details=details
+    )
     return Cube(data, mask=mask, interleave=interleave, source=source, **metadata)
 
 

@@ -3,7 +3,6 @@
 import logging
 import re
 import struct
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +61,9 @@ def _sidecar(path: Path) -> Path | None:
         if (tiff := envi.tiff_of(header)) and tiff.samefile(path):
             return header
         if not envi.data_files(header):
-            log.warning("%s is ignored: it is no ENVI header of the size of %s", header.name, path.name)
+            log.warning(
+                "%s is ignored: it is no ENVI header of the size of %s", header.name, path.name
+            )
     return None
 
 
