@@ -127,6 +127,7 @@ def test_enmap_by_its_image_xml_or_folder(tmp_path, samples):
         cube = hc.read(path)
         assert (cube.wavelengths.tolist(), cube.nodata, cube.gains[0]) == (CENTRES, -32768, 1e-4)
     assert hc.read(plus_one(xml)).wavelengths.tolist() == CENTRES
+    assert hc.read(tmp_path).source.path == image
     save_tiff(image, samples[..., :3])
     with pytest.raises(InputError, match="4 bands but the image has 3"):
         hc.read(image)

@@ -9,6 +9,7 @@ from hushcube.errors import InputError
 from hushcube.formats import table
 from hushcube.formats.atomic import StrPath
 from hushcube.formats.checks import unreadable_as_error
+from hushcube.formats.products import dlr
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,8 @@ def find_cubes(folder: StrPath) -> list[Path]:
 def only_scene(folder: Path) -> Path:
     """The cube that is meant by a product's folder."""
     scenes, _, _ = _contents(folder)
+    # The scene that has the folder's metadata, not what was made from it since.
+    scenes = list(filter(dlr.xml_of, scenes)) or scenes
     if not scenes:
         raise InputError(
             f"{folder.name} holds neither a cube nor numbered images such as band_01.png: "
