@@ -11,7 +11,8 @@ from hushcube.noise import parse_noise
 GREY = np.full((120, 100, 31), 0.5, np.float32)
 EVERYTHING = (
     "poisson:100+gaussian:0.1:spatial=1:spectral=1+bandwise:0..0.1+stripes:gain=0.1:along=rows"
-    "+stripes+deadlines:along=rows+impulses:values=random"
+    "+stripes+deadlines:along=rows+impulses:values=random+camera+flicker+taps+rays:0.2+blinking:0.3"
+    "+pattern:drift=0.5+uneven:shape=smooth+uneven:shape=mosaic+track:20"
 )
 
 

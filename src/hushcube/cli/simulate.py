@@ -16,7 +16,8 @@ def simulate(
         str,
         Option(
             help="Terms joined by +, on a scale of 0 to 1: gaussian:0.1, bandwise:0.02..0.2, "
-            "poisson:500, stripes, deadlines, impulses:0.3, or case1 to case5."
+            "poisson:500, stripes, deadlines, impulses:0.3, pattern, uneven, blinking, rays, "
+            "round, clip, track:13, or a preset such as camera or case1."
         ),
     ],
     output: Annotated[

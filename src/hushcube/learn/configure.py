@@ -9,7 +9,7 @@ from hushcube.errors import OptionError
 from hushcube.learn.augment import parse_augmentation
 from hushcube.learn.networks import MAX_WIDTH, network_class
 from hushcube.learn.settings import DEFAULT_RATES, DEFAULT_STEPS, Settings
-from hushcube.noise import parse_noise
+from hushcube.noise.notation import parse_gapless_noise
 from hushcube.options import options_in, read_options
 
 _RANGES: dict[str, tuple[float, float]] = {
@@ -78,4 +78,4 @@ def _check_values(given: dict[str, Any]) -> None:
     policy = parse_augmentation(given.get("augment", Settings.augment))
     if "fixed_crops" not in given and ("epochs" in given or (policy and policy.adds)):
         raise OptionError("epochs and add=true need a fixed set: give its size as fixed_crops")
-    parse_noise(given.get("noise", Settings.noise))
+    parse_gapless_noise(given.get("noise", Settings.noise))

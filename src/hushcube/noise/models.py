@@ -10,6 +10,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.random import Generator
 
 from hushcube.cube import Array, Floats
 from hushcube.errors import InputError, OptionError
+from hushcube.noise.swath import Swath
 from hushcube.options import read_number
 
 # Changes a full-width strip in place, given the rows of the scene that it holds.
@@ -27,6 +29,22 @@ Direction = Literal["columns", "rows"]
 _SLACK = 1e-9
 # NumPy refuses Poisson means near the largest integer.
 _MOST_PHOTONS = 1e18
+
+
+class Stage(IntEnum):
+    """Terms act in the order of a sensor, however they were written: light, electronics, faults."""
+
+    TRACK = auto()
+    LEVEL = auto()
+    PATTERN = auto()
+    SHOT = auto()
+    READ = auto()
+    STRIPES = auto()
+    SPIKES = auto()
+    DEAD = auto()
+    IMPULSES = auto()
+    ROUNDING = auto()
+    CLIPPING = auto()
 
 
 @dataclass(frozen=True)
@@ -68,6 +86,9 @@ class SceneNoise:
         self.shape = shape
         # Of the Gaussian terms together.
         self.variance = np.zeros(shape[2])
+        self.swath = Swath(shape[0], shape[1])
+        # Each gives a factor of the noise's level for the pixels of some rows.
+        self.levels: list[Callable[[slice], Floats]] = []
         self._deck = rng.permutation(shape[2])
         self._top = 0
         self._effects = [
@@ -82,6 +103,10 @@ class SceneNoise:
         self._deck = np.roll(self._deck, -count)
         return dealt
 
+    def level(self, rows: slice) -> Floats | float:
+        """What the standard deviation of Gaussian and shot noise is multiplied by in these rows."""
+        return math.prod((level(rows)[..., None] for level in self.levels), start=1.0)
+
     def __call__(self, clean: Array) -> Floats:
         """The next strip with its noise, as a new float32 array."""
         noisy = np.array(clean, np.float32, order="C")
@@ -89,14 +114,15 @@ class SceneNoise:
         self._top = rows.stop
         for effect in self._effects:
             effect(noisy, rows)
+        if self.swath.inscribed:
+            noisy[self.swath.outside(rows)] = np.nan
         return noisy
 
 
 class Term(ABC):
     """One kind of noise. Its first field is the value that follows its name in the notation."""
 
-    # Terms act in the order of a sensor, however they were written: light, electronics, faults.
-    stage: ClassVar[int]
+    stage: ClassVar[Stage]
 
     @abstractmethod
     def start(self, scene: SceneNoise, rng: Generator) -> Effect: ...
@@ -107,12 +133,13 @@ class Poisson(Term):
     """Shot noise, where a value of 1 stands for this many photons."""
 
     photons: Level
-    stage = 0
+    stage = Stage.SHOT
 
     def start(self, scene: SceneNoise, rng: Generator) -> Effect:
-        photons = self.photons.draw(rng, 1)[0]
+        typical = self.photons.draw(rng, 1)[0]
 
         def effect(strip: Floats, rows: slice) -> None:
+            photons = typical / scene.level(rows) ** 2
             expected = np.clip(np.nan_to_num(strip * photons), 0, _MOST_PHOTONS)
             strip += (rng.poisson(expected) - expected) / photons
 
@@ -126,7 +153,7 @@ class Gaussian(Term):
     sigma: Level
     spatial: float = 0.0
     spectral: float = 0.0
-    stage = 1
+    stage = Stage.READ
     per_band: ClassVar[bool] = False
 
     def start(self, scene: SceneNoise, rng: Generator) -> Effect:
@@ -138,6 +165,8 @@ class Gaussian(Term):
         def effect(strip: Floats, rows: slice) -> None:
             noise = field.next_rows(len(strip))
             noise *= sigma.astype(np.float32)
+            if scene.levels:
+                noise *= scene.level(rows)
             strip += noise
 
         return effect
@@ -210,7 +239,7 @@ class Stripes(Term):
     lines: Level = _USUAL_LINES
     bands: float = 1 / 3
     along: Direction = "columns"
-    stage = 2
+    stage = Stage.STRIPES
 
     def start(self, scene: SceneNoise, rng: Generator) -> Effect:
         faulty = _faulty_lines(scene, rng, self.lines, self.bands, self.along)
@@ -233,7 +262,7 @@ class DeadLines(Term):
     lines: Level = _USUAL_LINES
     bands: float = 1 / 3
     along: Direction = "columns"
-    stage = 3
+    stage = Stage.DEAD
 
     def start(self, scene: SceneNoise, rng: Generator) -> Effect:
         faulty = _faulty_lines(scene, rng, self.lines, self.bands, self.along)
@@ -251,7 +280,7 @@ class Impulses(Term):
     bands: float = 1 / 3
     values: Literal["saturated", "random"] = "saturated"
     clip: bool = False
-    stage = 4
+    stage = Stage.IMPULSES
 
     def start(self, scene: SceneNoise, rng: Generator) -> Effect:
         bands = scene.deal_bands(self.bands)
@@ -275,7 +304,7 @@ class Clip(Term):
 
     high: float = 1.0
     low: float = 0.0
-    stage = 5
+    stage = Stage.CLIPPING
 
     def __post_init__(self) -> None:
         if self.low >= self.high:
@@ -290,7 +319,7 @@ class Clip(Term):
 
 class Noisy(NamedTuple):
     data: Floats
-    # The deviation of the Gaussian part in each band; None without one, or with shot noise.
+    # The deviation of the Gaussian part in each band; None without one, or where the level varies.
     sigma: Floats | None
 
 
@@ -314,6 +343,6 @@ class NoiseModel:
         """A noisy float32 copy of a (rows, cols, bands) cube."""
         scene = self.draw(clean.shape, rng)
         gaussian = any(isinstance(term, Gaussian) for term in self.terms)
-        shot = any(isinstance(term, Poisson) for term in self.terms)
-        sigma = np.sqrt(scene.variance).astype(np.float32) if gaussian and not shot else None
+        varies = scene.levels or any(isinstance(term, Poisson) for term in self.terms)
+        sigma = np.sqrt(scene.variance).astype(np.float32) if gaussian and not varies else None
         return Noisy(scene(clean), sigma)

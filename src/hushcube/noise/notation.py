@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from hushcube.errors import OptionError
-from hushcube.noise import models
+from hushcube.noise import instrument, models
 from hushcube.noise.models import Level, NoiseModel, Term
 from hushcube.options import REQUIRED, options_in, read_options, split_settings
 
@@ -16,10 +16,16 @@ KINDS: dict[str, Any] = {
     "deadlines": models.DeadLines,
     "impulses": models.Impulses,
     "clip": models.Clip,
+    "pattern": instrument.Pattern,
+    "uneven": instrument.Uneven,
+    "blinking": instrument.Blinking,
+    "rays": instrument.Rays,
+    "round": instrument.Round,
+    "track": instrument.Track,
 }
 
-# The test sets of Wei, Fu and Huang (2020), whose impulses came from MATLAB's imnoise, which clips.
 PRESETS = {
+    # The test sets of Wei, Fu and Huang (2020). Their impulses came from imnoise, which clips.
     "blind": "gaussian:10/255..70/255",
     "case1": "bandwise:10/255,30/255,50/255,70/255",
     "case2": "case1+stripes",
@@ -27,6 +33,11 @@ PRESETS = {
     "case4": "case1+impulses:clip=true",
     "case5": "case1+stripes+deadlines+impulses:clip=true",
     "mixed": "case1+stripes+deadlines+impulses",
+    # What push-broom instruments do.
+    "slit": "pattern:0:gain=0.02:flat=1:dust=0.03",
+    "flicker": "pattern:0:gain=0.02:flat=1:along=rows",
+    "taps": "pattern:0.015:shared=0:taps=4",
+    "camera": "slit+pattern:0.015:gain=0.02+poisson:400+gaussian:0.016+uneven+blinking+round:0.001",
 }
 
 MOST_TERMS = 32
@@ -47,7 +58,15 @@ _LIMITS = {
     "lines": _SHARE,
     "bands": _SHARE,
     "density": _SHARE,
+    **dict.fromkeys(("shared", "flat", "drift", "dust", "elements", "duty", "pixels"), _SHARE),
+    "taps": (0, 4096, "it is the number of read-out channels, or 0 for one to each detector"),
+    "ratio": (1.0, 100.0, "it is the highest noise level over the lowest"),
+    "height": (0.0, 100.0, "it is on the scale where 1 is the peak"),
+    "width": (1, 100, "it is the most bands that a ray covers"),
+    "step": (1e-9, 1.0, "it is on a scale of 0 to 1, so write 8 bits as 1/255"),
+    "angle": (-180.0, 180.0, "it is in degrees, anticlockwise from the columns"),
 }
+_EXAMPLES = {"photons": 500, "angle": 13}
 
 
 def parse_noise(text: str) -> NoiseModel:
@@ -61,6 +80,14 @@ def parse_noise(text: str) -> NoiseModel:
         return NoiseModel(notation, _terms(notation))
     except OptionError as error:
         raise OptionError(f"noise {text[:80]!r}: {error}") from None
+
+
+def parse_gapless_noise(text: str) -> NoiseModel:
+    """The same for scoring and training, which need a noisy value for every clean one."""
+    model = parse_noise(text)
+    if any(isinstance(term, instrument.Track) and term.footprint for term in model.terms):
+        raise OptionError("footprint leaves pixels without data: only simulate takes it")
+    return model
 
 
 def _terms(notation: str) -> tuple[Term, ...]:
@@ -87,7 +114,7 @@ def _term(name: str, *settings: str) -> Term:
     first = next(iter(known.values()))
     texts = split_settings(settings, unnamed=first.name)
     if first.name not in texts and first.default is REQUIRED:
-        example = 500 if first.name == "photons" else 0.1
+        example = _EXAMPLES.get(first.name, 0.1)
         raise OptionError(f"{name} needs its {first.name}, as in {name}:{example}")
     given = read_options(name, known, texts)
     for key in filter(_LIMITS.__contains__, given):

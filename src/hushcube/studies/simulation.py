@@ -37,8 +37,10 @@ def simulate_file(
     itself = Pair(cube, cube)
     peak = itself.peak(peak)
     record = f"hushcube {__version__} simulate noise={model} seed={seed} peak={peak:.9g}"
-    like = replace(cube, history=(*cube.history, record))
     add_noise = model.draw(cube.shape, np.random.default_rng(seed))
+    fill = np.nan if cube.nodata is None else cube.nodata
+    footprint = add_noise.swath.inscribed
+    like = replace(cube, history=(*cube.history, record), nodata=fill if footprint else cube.nodata)
     windows = strips(cube.shape, STRIP_SAMPLES // 4)
     with open_writer(path, like, dtype=dtype or exact, overwrite=overwrite) as writer:
         for done, window in enumerate(windows):
@@ -49,5 +51,7 @@ def simulate_file(
             noisy = add_noise(np.where(kept, 0, stored).astype(exact, copy=False) / peak)
             block = to_stored(noisy.astype(exact, copy=False) * peak, exact, cube.nodata)
             np.copyto(block, stored, where=kept)
+            if footprint:
+                block[np.isnan(noisy)] = fill
             writer.write(window, block)
     return peak

@@ -10,7 +10,7 @@ from hushcube.containers import as_cube
 from hushcube.cube import Cube
 from hushcube.errors import OptionError
 from hushcube.formats import read
-from hushcube.noise import parse_noise
+from hushcube.noise.notation import parse_gapless_noise
 from hushcube.studies.comparison.album import Choices
 from hushcube.studies.comparison.cases import Subject
 from hushcube.studies.comparison.contenders import Methods, as_contenders, unused_name
@@ -75,7 +75,10 @@ def compare(
     contenders = as_contenders(methods, repair)
     labels = [contender.label for contender in contenders]
     rules = _rules(protocol, noise, scale, peak, stored=noisy is not None)
-    models, seeds = list(dict.fromkeys(map(parse_noise, rules.noises))), list(dict.fromkeys(seeds))
+    models, seeds = (
+        list(dict.fromkeys(map(parse_gapless_noise, rules.noises))),
+        list(dict.fromkeys(seeds)),
+    )
     if not seeds or min(seeds) < 0:
         raise OptionError("seeds are whole numbers from 0 up, like 0,1,2")
     if against not in (None, *labels):
