@@ -8,10 +8,11 @@ import warnings
 
 import numpy as np
 import tensorly
-from common import best_time, suite
+from common import best_time
 from mosaics import mosaic
 from peers import spectral_mnf
 from skimage.restoration import denoise_nl_means
+from suites import mpsnr
 from tensorly.decomposition import parafac, tucker
 
 import hushcube as hc
@@ -61,7 +62,6 @@ def race(method, shape, options, peer, repeats):
     noisy = clean + SIGMA * np.random.default_rng(0).standard_normal(shape, np.float32)
     ours, result = best_time(lambda: hc.denoise(noisy, method, **options))
     theirs, expected = best_time(lambda: peer(noisy, **options), repeats)
-    mpsnr = suite().mpsnr
     print(
         f"{method:8} {shape!s:16} ours {ours:6.3f} s {mpsnr(result, clean):.2f} dB, "
         f"peer {theirs:6.3f} s {mpsnr(expected, clean):.2f} dB: {theirs / ours:.1f} times faster",

@@ -1,6 +1,5 @@
-"""What the benchmark scripts share: the reference suites and a fair stopwatch."""
+"""What the benchmark scripts share: the data folder and a fair stopwatch."""
 
-import importlib.util
 import os
 import subprocess
 import sys
@@ -13,14 +12,6 @@ def data_folder():
     if not folder:
         raise SystemExit("set HUSHCUBE_DATA to the folder of benchmark cubes (docs/benchmarks.md)")
     return Path(folder).resolve()
-
-
-def suite():
-    """The module that makes the reference cases; it lies beside the data folder."""
-    spec = importlib.util.spec_from_file_location("suite", data_folder().parent / "suite.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def best_time(work, repeats=3):

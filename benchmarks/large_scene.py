@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import mirrored_scene, run_measured, suite
+from common import mirrored_scene, run_measured
+from suites import mpsnr
 
 import hushcube as hc
 
@@ -59,7 +60,7 @@ def main(folder, *layouts):
         crop = np.s_[400:600, 400:600]
         clean, noisy = mirrored_scene(SHAPE, noise=0)[crop].compute(), hc.read(path).data[crop]
         whole, alone = hc.read(output).data[crop], hc.denoise(hc.Cube(noisy)).data
-        gain = suite().mpsnr(whole * 1.0, clean) - suite().mpsnr(alone * 1.0, clean)
+        gain = mpsnr(whole * 1.0, clean) - mpsnr(alone * 1.0, clean)
         print(
             f"hushcube {layout:<10} {seconds:6.1f} s {peak / 1e6:6.0f} MB, {gain:+.2f} dB against "
             f"the crop alone; {hc.read(output).history[-1]}"

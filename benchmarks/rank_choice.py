@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import best_time, suite
+from common import best_time
+from suites import cases, mpsnr
 
 import hushcube as hc
 from hushcube.tensor.cp import cp
@@ -22,7 +23,7 @@ MINOR_RANKS = (0, 2, 4, 10, 22, 40)
 CACHE = Path(__file__).parent.parent / "results" / "rank_choice.json"
 
 
-def best_of_grid(clean, noisy, mpsnr):
+def best_of_grid(clean, noisy):
     """(score, components, ranks). The two groups are independent, so each rank is fitted once."""
     mean = noisy.mean(axis=(0, 1), dtype=float).astype(np.float32)
     centred = noisy - mean
@@ -47,21 +48,21 @@ def best_of_grid(clean, noisy, mpsnr):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--split", default="test", choices=("test", "train"))
-    split, cases = parser.parse_args().split, suite()
+    split = parser.parse_args().split
     cache = json.loads(CACHE.read_text()) if CACHE.exists() else {}
     CACHE.parent.mkdir(exist_ok=True)
     for name in SUITES:
         rows = []
-        for scene, clean, noisy in cases.cases(name, split=split):
+        for scene, clean, noisy in cases(name, split=split):
             key = f"{name}/{scene} {COMPONENTS} {PRINCIPAL_RANKS} {MINOR_RANKS}"
             if key not in cache:
-                cache[key] = best_of_grid(clean, noisy, cases.mpsnr)
+                cache[key] = best_of_grid(clean, noisy)
                 CACHE.write_text(json.dumps(cache))
             best, components, ranks = cache[key]
             run = partial(hc.denoise, noisy, "pca-cp")
             seconds, result = best_time(run, 2)
             fixed, _ = best_time(partial(run, components=components, ranks=ranks), 2)
-            rows.append((cases.mpsnr(result, clean), best, seconds, fixed))
+            rows.append((mpsnr(result, clean), best, seconds, fixed))
             print(f"  {scene:28} {rows[-1][0]:.2f} dB, grid {best:.2f} at {components}, {ranks}")
         ours, grid, seconds, fixed = np.mean(rows, axis=0)
         print(

@@ -7,7 +7,8 @@ import sys
 import zlib
 
 import numpy as np
-from common import best_time, data_folder, suite
+from common import best_time
+from suites import cases, mpsnr
 
 import hushcube as hc
 from hushcube.noise import parse_noise
@@ -22,24 +23,20 @@ MODELS = (
 )
 
 
-def cases(name):
-    return suite().cases(name, data_folder())
-
-
 def simulated(clean, name, notation):
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     return parse_noise(notation).apply(clean, rng).data
 
 
 def score(noisy, clean, **options):
-    return suite().mpsnr(hc.denoise(noisy, **options), clean)
+    return mpsnr(hc.denoise(noisy, **options), clean)
 
 
 def disguised_score(noisy, clean):
     """With dead and impulse values jittered, and the cube transposed, rescaled and shifted."""
     jitter = np.random.default_rng(0).normal(0, 0.003, noisy.shape) * np.isin(noisy, (0, 1))
     disguised = ((noisy + jitter) * 3700 + 512).astype(np.float32).transpose(1, 0, 2)
-    return suite().mpsnr((hc.denoise(disguised).transpose(1, 0, 2) - 512) / 3700, clean)
+    return mpsnr((hc.denoise(disguised).transpose(1, 0, 2) - 512) / 3700, clean)
 
 
 def time_ratio():

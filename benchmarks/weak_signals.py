@@ -6,7 +6,7 @@ python benchmarks/weak_signals.py [METHOD] [SPLIT]
 import sys
 
 import numpy as np
-from common import suite
+from suites import cases
 
 import hushcube as hc
 
@@ -33,7 +33,7 @@ def footprints(rows, cols, rng):
 
 def main(method="auto", split="test"):
     shares = {}
-    for number, (_, _, noisy) in enumerate(suite().cases("air-0.02", split=split)):
+    for number, (_, _, noisy) in enumerate(cases("air-0.02", split=split)):
         rng = np.random.default_rng(number)
         plain = hc.denoise(noisy, method)
         for name, spectrum in spectra(noisy.shape[2], rng).items():
