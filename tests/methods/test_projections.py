@@ -38,7 +38,8 @@ def test_mnf_is_spectral_pythons(ours, theirs):
 def test_mnf_does_not_take_texture_for_noise(sigma):
     clean, noisy = mixture(sigma, smooth=0)
     assert np.std(hc.denoise(noisy, "mnf", snr=1) - clean) > 0.1
-    assert np.std(hc.denoise(noisy, "mnf") - clean) < 1.01 * sigma + 1e-4
+    assert np.std(hc.denoise(noisy, "mnf", noise="differences") - clean) < 1.01 * sigma + 1e-4
+    assert np.std(hc.denoise(noisy, "mnf") - clean) < 0.4 * sigma + 1e-4
     assert np.std(hc.denoise(noisy, "mnf", noise="survey") - clean) < 0.4 * sigma + 1e-4
 
 

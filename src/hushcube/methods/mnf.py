@@ -13,8 +13,8 @@ from hushcube.stats.statistics import Statistics
 from hushcube.tensor.pca import principal_axes
 from hushcube.tiling.windows import strips
 
-# Differences take fine texture for noise, and would erase it. By default, components are given
-# back until the error is estimated at this share of the noise's variance, or can fall no more.
+# Differences take fine texture for noise, and would erase it. Their cut stands only if its error is
+# estimated at this share of the noise's variance at most, or can fall no more.
 ERROR_ALLOWED = 0.25
 # No direction counts as less noisy than this share of the noisiest, or float32 could not whiten.
 _NOISE_FLOOR = 1e-6
@@ -25,7 +25,7 @@ def plan(
     *,
     components: int | None = None,
     snr: float | None = None,
-    noise: Literal["differences", "survey"] = "differences",
+    noise: Literal["differences", "survey"] | None = None,
 ) -> Plan:
     """Order the components by signal-to-noise ratio, and keep the best.
 
@@ -34,7 +34,8 @@ def plan(
         snr: Keep the components whose ratio of signal to noise variance is at least this. By
             default 1, and more components where that would erase much signal.
         noise: Measure the noise by the differences between diagonal neighbours, or take the
-            survey's level for each band.
+            survey's level for each band. By default differences, unless no cut is given and
+            they would take much texture for noise.
     """
     require("components", components, 1, statistics.shape[2])
     require("snr", snr, 0)
@@ -42,7 +43,7 @@ def plan(
         raise OptionError("components and snr both say how much to keep: give only one of them")
     sigma = statistics.sigma
     units = np.outer(sigma, sigma)
-    measured = _difference_covariance(statistics) if noise == "differences" else None
+    measured = _difference_covariance(statistics) if noise != "survey" else None
     levels, axes = principal_axes(np.eye(len(sigma)) if measured is None else measured / units)
     deviations = np.sqrt(np.maximum(levels, _NOISE_FLOOR * max(levels[0], 1)))
     whiten = axes / deviations
@@ -55,12 +56,16 @@ def plan(
         if snr is None:
             # A sample's texture is not the scene's, so a cut measured on one gets no allowance.
             allowed = ERROR_ALLOWED * (statistics.sample[0].shape == statistics.shape)
-            kept = _spare_signal(kept, variances * np.sum(synthesis**2, axis=0), allowed)
+            spared = _spare_signal(kept, variances * np.sum(synthesis**2, axis=0), allowed)
+            if noise is None and measured is not None and (spared != kept).any():
+                # Texture is then mixed into every component, and no cut parts it from the noise.
+                return plan(statistics, noise="survey")
+            kept = spared
     return Projection(
         analysis[:, kept] / sigma[:, None],
         synthesis[:, kept] * sigma[:, None],
         statistics.mean,
-        {"components": int(kept.sum())},
+        {"components": int(kept.sum()), "noise": "survey" if measured is None else "differences"},
     )
 
 
