@@ -11,6 +11,7 @@ nav:
       - files.md
       - large-scenes.md
       - report.md
+      - checking.md
   - Research:
       - comparing.md
       - classical.md

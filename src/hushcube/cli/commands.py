@@ -6,6 +6,7 @@ import typer
 
 from hushcube._version import __version__
 from hushcube.cli.ablate import ablate
+from hushcube.cli.check import check
 from hushcube.cli.compare import compare
 from hushcube.cli.console import show_log
 from hushcube.cli.demo import demo
@@ -20,6 +21,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(denoise)
 app.command()(demo)
 app.command()(info)
+app.command()(check)
 app.command()(methods)
 app.command()(simulate)
 app.command()(score)

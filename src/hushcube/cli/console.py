@@ -40,6 +40,18 @@ def show_log() -> None:
     logging.basicConfig(handlers=[logging.NullHandler()])
 
 
+@contextmanager
+def quiet_log() -> Iterator[None]:
+    """For work that denoises one scene many times, and would repeat its notes."""
+    logger = logging.getLogger("hushcube")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 @cache
 def _announce_compiling() -> None:
     log.info("Compiling for this processor. It takes some seconds, and later runs reuse it.")
