@@ -8,7 +8,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from matplotlib.ticker import LogFormatter
 
 from hushcube.cube import Floats
 from hushcube.formats.atomic import atomic_path
@@ -112,9 +111,10 @@ def _plot(histories: Histories, path: Path) -> None:
                 gain.fill_between(times, gains.min(0), gains.max(0), fc=style["color"], alpha=0.12)
             for axes, title in zip(panels, titles, strict=True):
                 axes.set(title=title, xlabel="Epoch" if arms[0].settings.epochs else "Step")
-            positive = all((line.get_ydata() > 0).all() for line in loss.lines)
-            loss.set(ylabel=group, yscale="log" if positive else "linear")
+            losses = np.concatenate([line.get_ydata() for line in loss.lines])
+            loss.set(
+                ylabel=group, yscale="log" if 0 < 30 * losses.min() < losses.max() else "linear"
+            )
             # The usual labels of a logarithmic axis are mathematics, which the style turns off.
             loss.yaxis.set_major_formatter("{x:g}")
-            loss.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))
             psnr.legend(psnr.lines, [arm.settings.augment for arm in arms], loc="lower right")
