@@ -33,7 +33,7 @@ def tile_side(monkeypatch):
             margin = -(-(layout.BLEND_HALO if halo is None else halo) // align) * align
             return layout.Layout(shape, side, side, margin, halo is None, 1 if halo is None else 2)
 
-        monkeypatch.setattr("hushcube.pipeline.lay_out", lay_out)
+        monkeypatch.setattr("hushcube.run.lay_out", lay_out)
 
     return force
 

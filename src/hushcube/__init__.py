@@ -13,18 +13,20 @@ if TYPE_CHECKING:
     from hushcube.file_pipeline import denoise_file
     from hushcube.flags import Flag
     from hushcube.formats import read, write
-    from hushcube.pipeline import denoise, survey
+    from hushcube.pipeline import Restoration, denoise, restore, survey
 
 __all__ = [
     "Cube",
     "Flag",
     "HushcubeError",
+    "Restoration",
     "Survey",
     "__version__",
     "denoise",
     "denoise_file",
     "metrics",
     "read",
+    "restore",
     "survey",
     "write",
 ]
@@ -38,6 +40,8 @@ _HOMES = {
     "denoise": "pipeline",
     "denoise_file": "file_pipeline",
     "read": "formats",
+    "Restoration": "pipeline",
+    "restore": "pipeline",
     "survey": "pipeline",
     "write": "formats",
 }

@@ -1,36 +1,40 @@
 """The survey: everything that is settled about a scene before its first tile is filtered."""
 
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hushcube.cube import Floats
-from hushcube.diagnosis.fault_notes import fault_findings, fault_notes
-from hushcube.diagnosis.faults import Faults
-from hushcube.diagnosis.inspection import find_faults
-from hushcube.errors import OptionError
+from hushcube.cube import Array, Cube, Floats
+from hushcube.errors import InputError, OptionError
+from hushcube.faults.contract import Chain, Finding, Legend
+from hushcube.faults.evidence import Evidence, Hints
+from hushcube.faults.hopeless import hopeless_bands
+from hushcube.faults.table import find_faults, summarise
 from hushcube.scene.gaps import noise_with_gaps
 from hushcube.scene.naming import name_bands
-from hushcube.scene.tiles import WHOLE_SAMPLES, Scene, Tile
-from hushcube.scene.validity import Validity
+from hushcube.scene.tiles import Scene, Tile
+from hushcube.scene.validity import Validity, find_validity
+from hushcube.scene.values import Values
 from hushcube.stats.moments import Moments
 from hushcube.stats.noise_level import measure_noise, twins
 from hushcube.stats.statistics import Statistics
 from hushcube.tiling.threads import in_threads
-from hushcube.tiling.windows import Window, strips
+from hushcube.tiling.windows import Window
 
-_ENOUGH_PIXELS = 250_000
+# The samples in which faults are sought, and those that the methods get, if memory allows.
+_EVIDENCE_SAMPLES, _METHOD_SAMPLES = 5_000_000, 16_000_000
+# The search for faults holds so many times the memory of a method's sample, for its size.
+_EVIDENCE_COST = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The diagnosis of a scene. Bands count from 0, and values are in the cube's own units.
+    """The diagnosis of a scene, in plain data. Bands count from 0; values are in the cube's units.
 
     Attributes:
-        sigma: The deviation of the noise in each band; 0 in bad bands.
+        sigma: The standard deviation of the noise in each band; 0 in bad bands.
         measured_sigma: The same as estimated from the scene, even where the caller gave ``sigma``.
         mean: The mean of the valid samples of each band; NaN in bad bands.
     """
@@ -38,29 +42,25 @@ class Survey:
     sigma: Floats
     measured_sigma: Floats
     mean: Floats
-    scene: Scene = field(repr=False)
-    faults: Faults = field(repr=False)
-    # None where the scene has no usable band.
-    statistics: Statistics | None = field(repr=False)
-
-    @property
-    def validity(self) -> Validity:
-        return self.scene.validity
+    validity: Validity = field(repr=False)
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
+    # Of the usable bands in the cube's units; None where the noise had to be transformed.
+    moments: Moments | None = field(default=None, repr=False)
 
     @property
     def bad_bands(self) -> list[int]:
-        """The bands that are declared bad, constant or empty, and so come back as they were."""
-        return sorted(self.scene.validity.bad_bands)
+        """The bands that are declared bad or hold no scene, and so come back as they were."""
+        return sorted(self.validity.bad_bands)
 
     @property
     def snr(self) -> Floats:
-        """Mean over noise deviation, for each band; NaN in bad bands."""
+        """Mean over the noise's standard deviation, for each band; NaN in bad bands."""
         snr: Floats = np.abs(self.mean) / np.where(self.sigma > 0, self.sigma, np.nan)
         return snr
 
     def notes(self, filled: bool = False) -> list[str]:
         """What was found besides white noise, and what is done about it, in plain words."""
-        validity, notes = self.scene.validity, []
+        validity, notes = self.validity, []
         fate = "Rebuilt from other bands" if filled else "Left unchanged"
         for reason in sorted(set(validity.bad_bands.values())):
             bands = [band for band, why in validity.bad_bands.items() if why == reason]
@@ -71,78 +71,125 @@ class Survey:
             )
         for value in validity.fill_values:
             notes.append(f"Taken for missing, though not declared: samples of {value:g}.")
-        return notes + fault_notes(self.faults, self.scene)
+        return notes + [finding.sentence for finding in self.findings]
 
     def as_dict(self) -> dict[str, Any]:
         """The diagnosis in plain lists and numbers, ready for JSON."""
-        validity = self.scene.validity
         return {
             "sigma": self.sigma.tolist(),
             "snr": [float(snr) if np.isfinite(snr) else None for snr in self.snr],
             "bad_bands": self.bad_bands,
-            "missing_pixels": validity.absent_pixels,
-            "undeclared_fill_pixels": validity.fill_pixels,
-            "undeclared_fill_values": list(validity.fill_values),
-            **fault_findings(self.faults, self.scene),
+            "missing_pixels": self.validity.absent_pixels,
+            "undeclared_fill_pixels": self.validity.fill_pixels,
+            "undeclared_fill_values": list(self.validity.fill_values),
+            **summarise(self.findings, len(self.sigma)),
             "notes": self.notes(),
         }
 
 
-def survey_scene(scene: Scene, *, repair: bool, sigma: ArrayLike | None = None) -> Survey:
-    bands, usable = scene.cube.shape[2], scene.validity.usable
-    given = None if sigma is None else _given_sigma(sigma, bands, usable)
-    return measure_scene(scene, find_faults(scene) if repair and len(usable) else Faults(), given)
+class Estimate(NamedTuple):
+    """A survey, with what the tiles of its own scene need."""
+
+    survey: Survey
+    scene: Scene
+    chain: Chain = Chain()
+    # None where the scene has no usable band.
+    values: Values | None = None
+    statistics: Statistics | None = None
 
 
-def measure_scene(scene: Scene, faults: Faults, given: Floats | None) -> Survey:
-    """The statistics of the mended scene. ``given`` replaces the noise in the usable bands."""
-    bands, usable, units = scene.cube.shape[2], scene.validity.usable, scene.units
-    levels, means = np.zeros(bands), np.full(bands, np.nan)
-    if not len(usable):
-        return Survey(levels, levels, means, scene, faults, None)
-    sample, mended = _mended_sample(scene, faults)
-    if sample[0].values.shape == scene.shape:
-        parts = [_sums(sample[0], mended[0])]
-    else:
-        parts = in_threads(partial(_strip_sums, scene, faults), _runs_of_strips(scene, faults))
-    moments, gaps, totals = _pooled(parts)
-    share = gaps / moments.pixels
-    tiles = [(values, tile.absent) for values, tile in zip(mended, sample, strict=True)]
-    noise, measured = noise_with_gaps(measure_noise(moments, tiles), share), np.zeros(bands)
-    measured[usable] = faults.restore_sigma(noise) * units.scale
-    if given is not None:
-        noise = given / units.scale / faults.restore_sigma(np.ones(len(usable)))
-    levels[usable] = faults.restore_sigma(noise) * units.scale
-    means[usable] = units.to_stored(totals / moments.pixels)
+def estimate(
+    cube: Cube,
+    room: int = _METHOD_SAMPLES,
+    repairs: frozenset[str] = frozenset(),
+    hints: Hints | None = None,
+    sigma: ArrayLike | None = None,
+    like: Survey | None = None,
+) -> Estimate:
+    """``room`` is how many samples may be held at once. ``like`` lends its noise and spectra."""
+    bands = cube.shape[2]
+    if like is not None and len(like.sigma) != bands:
+        raise InputError(
+            f"the survey is of {len(like.sigma)} bands but this cube has {bands}: "
+            "survey a cube from the same sensor, or leave survey= out"
+        )
+    scene = Scene(cube, find_validity(cube))
+    if not len(scene.validity.usable):
+        blank = np.zeros(bands)
+        return Estimate(Survey(blank, blank, blank * np.nan, scene.validity), scene)
+    evidence = _evidence(scene, room, hints or Hints())
+    if repairs and len(hopeless := hopeless_bands(evidence)):
+        scene = Scene(cube, scene.validity.without(hopeless, "clipped, and holding no scene"))
+        evidence = _evidence(scene, room, evidence.hints)
+    evidence = find_faults(evidence, repairs)
+    usable, units = scene.validity.usable, scene.units
+    legend = Legend(bands, usable, units)
+    statistics, mean = _statistics(evidence, min(room, _METHOD_SAMPLES))
+    levels = measured = legend.per_band(statistics.sigma * units.scale)
+    if sigma is not None:
+        levels = legend.per_band(_given_sigma(sigma, bands, usable))
+    elif like is not None:
+        levels = np.where((like.sigma > 0) & (measured > 0), like.sigma, measured)
+    means = np.full(bands, np.nan)
+    means[usable] = units.to_stored(mean)
+    moments = None
+    if units.plain and not evidence.tiles[0].inverses:
+        moments = Moments(statistics.pixels, statistics.mean, statistics.covariance)
+    findings = tuple(correction.finding(legend) for correction in evidence.chain.corrections)
+    survey = Survey(levels, measured, means, scene.validity, findings, moments)
     # Copies of a band share their noise: at this level, whitening makes their sum's noise 1.
-    first = twins(moments.covariance)
+    first = twins(statistics.covariance)
+    noise = levels[usable] / units.scale * np.sqrt(np.bincount(first)[first])
+    statistics = _joined(replace(statistics, sigma=noise), survey, like)
+    return Estimate(survey, scene, evidence.chain, evidence.values, statistics)
+
+
+def _evidence(scene: Scene, room: int, hints: Hints) -> Evidence:
+    tiles = scene.sample(min(room // _EVIDENCE_COST, _EVIDENCE_SAMPLES))
+    ends = (scene.units.to_working(end) for end in (scene.validity.low, scene.validity.high))
+    return Evidence(scene, Values.of(tiles, *ends), tiles, hints)
+
+
+def _statistics(evidence: Evidence, room: int) -> tuple[Statistics, Floats]:
+    """Of the corrected scene; and each band's mean in the units of the scene itself."""
+    scene, sample = evidence.scene, evidence.tiles
+    whole = Window.whole(scene.shape)
+    if (windows := scene.sample_windows(room)) != [tile.window for tile in sample]:
+        sample = in_threads(lambda window: _lean(evidence.chain.apply(scene.read(window))), windows)
+    moments, gaps, total = Moments.of(np.zeros((0, evidence.bands))), 0, 0
+    parts = map(_sums, sample) if windows == [whole] else evidence.over(whole, _sums)
+    for part in parts:
+        moments, gaps, total = Moments.pooled([moments, part[0]]), gaps + part[1], total + part[2]
+    share = gaps / np.full(evidence.bands, moments.pixels)
+    noise = noise_with_gaps(measure_noise(moments, [(t.values, t.absent) for t in sample]), share)
     wavelengths = scene.cube.wavelengths
     statistics = Statistics(
         shape=scene.shape,
         pixels=moments.pixels,
         mean=moments.mean,
         covariance=moments.covariance + np.diag(share * noise**2),
-        sigma=noise * np.sqrt(np.bincount(first)[first]),
-        sample=tuple(mended),
-        wavelengths=None if wavelengths is None else np.asarray(wavelengths)[usable],
+        sigma=noise,
+        sample=tuple(tile.values for tile in sample),
         absent=tuple(tile.absent for tile in sample),
+        wavelengths=None if wavelengths is None else wavelengths[scene.validity.usable],
     )
-    return Survey(levels, measured, means, scene, faults, statistics)
+    return statistics, np.asarray(total) / moments.pixels
 
 
-def _mended_sample(scene: Scene, faults: Faults) -> tuple[list[Tile], list[Floats]]:
-    if scene.is_small or np.prod(scene.shape) > WHOLE_SAMPLES:
-        return scene.sample, in_threads(faults.mend, scene.sample)
-    # With more memory the scene would be its own sample. Mended in parts, it still can be.
-    vars(scene).pop("sample", None)
-    whole, mended = scene.read(Window.whole(scene.shape)), np.empty(scene.shape, np.float32)
-    for window in strips(scene.shape, scene.room // 4) if faults else ():
-        context = window.grown(faults.halo, scene.shape)
-        mended[window.slices] = faults.mend(scene.read(context))[window.inside(context)]
-    return [whole], [mended if faults else whole.values]
+def _lean(tile: Tile) -> Tile:
+    return replace(tile, flags=None, inverses=())
 
 
-def _given_sigma(sigma: ArrayLike, bands: int, usable: Any) -> Floats:
+def _sums(tile: Tile) -> tuple[Moments, Any, Any]:
+    """The corrected spectra's moments; per band, the count of gaps and the sum as measured."""
+    moments = Moments.of(tile.spectra(tile.values))
+    gaps = 0 if tile.gaps is None else tile.gaps.sum(axis=(0, 1))
+    if tile.measured is tile.values:
+        return moments, gaps, moments.mean * moments.pixels
+    return moments, gaps, tile.spectra(tile.measured).sum(axis=0, dtype=float)
+
+
+def _given_sigma(sigma: ArrayLike, bands: int, usable: Array) -> Floats:
     try:
         levels: Floats = np.broadcast_to(np.asarray(sigma, float), bands)[usable]
     except (TypeError, ValueError):
@@ -152,37 +199,11 @@ def _given_sigma(sigma: ArrayLike, bands: int, usable: Any) -> Floats:
     return levels
 
 
-_Sums = tuple[Moments, Floats, Floats]
-
-
-def _sums(tile: Tile, mended: Floats) -> _Sums:
-    """The mended spectra's moments; per band, the count of gaps and the sum before mending."""
-    moments = Moments.of(tile.spectra(mended))
-    gaps = np.zeros(mended.shape[2]) if tile.gaps is None else tile.gaps.sum(axis=(0, 1))
-    if mended is tile.values:
-        return moments, gaps, moments.mean * moments.pixels
-    return moments, gaps, tile.spectra(tile.values).sum(axis=0, dtype=float)
-
-
-def _pooled(parts: list[_Sums]) -> _Sums:
-    moments, gaps, totals = zip(*parts, strict=True)
-    return Moments.pooled(moments), np.sum(gaps, axis=0), np.sum(totals, axis=0)
-
-
-def _runs_of_strips(scene: Scene, faults: Faults) -> list[list[Window]]:
-    # A fixed number of runs: neither the sums nor their memory depend on the threads or the size.
-    windows = strips(scene.shape)
-    if faults.rounds or faults.spikes:
-        # Replacing impulses is slow, and evenly spread strips give nearly the same sums.
-        pixels = scene.shape[0] * scene.shape[1] - scene.validity.absent_pixels
-        windows = windows[:: max(pixels // _ENOUGH_PIXELS, 1)]
-    step = -(-len(windows) // 16)
-    return [windows[start : start + step] for start in range(0, len(windows), step)]
-
-
-def _strip_sums(scene: Scene, faults: Faults, windows: list[Window]) -> _Sums:
-    parts: list[_Sums] = []
-    for window in windows:
-        tile = scene.read(window)
-        parts = [_pooled([*parts, _sums(tile, faults.mend(tile))])]
-    return parts[0]
+def _joined(statistics: Statistics, own: Survey, like: Survey | None) -> Statistics:
+    """Both scenes as one, since a basis from the first alone would erase what is new in this."""
+    if like is None or like.moments is None or own.moments is None:
+        return statistics
+    if like.bad_bands != own.bad_bands or np.array_equal(like.moments.mean, own.moments.mean):
+        return statistics
+    both = Moments.pooled([like.moments, own.moments])
+    return replace(statistics, pixels=both.pixels, mean=both.mean, covariance=both.covariance)

@@ -4,23 +4,25 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hushcube.cube import Array, Cube
+from hushcube.cube import Array, Cube, Raster
 from hushcube.errors import OutputError
 from hushcube.estimation import Survey
-from hushcube.formats import atomic, check_destination, default_output, derived, read
+from hushcube.formats import atomic, check_destination, default_output, read
 from hushcube.formats.drivers import envi
 from hushcube.formats.stamp import Stamp
 from hushcube.formats.writing import draft_writer, files_of
+from hushcube.job import Piece
+from hushcube.layers import Layer, layer_like
 from hushcube.missing import declared_missing
-from hushcube.pipeline import Recipe, prepare
+from hushcube.run import Recipe, prepare
 from hushcube.tiling.engine import connect
 from hushcube.tiling.windows import Window
 
@@ -34,11 +36,16 @@ _FILE_SETTINGS = ("keep", "weights")
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What ``denoise_file`` wrote, its diagnosis of the input, and what it did in plain words."""
+    """What ``denoise_file`` wrote, its diagnosis of the input, and what it did in plain words.
+
+    ``flags`` and ``uncertainty`` compute a ``[rows, cols]`` window from the input when it is read.
+    """
 
     path: Path
     survey: Survey
     notes: list[str]
+    flags: Raster = field(repr=False)
+    uncertainty: Raster = field(repr=False)
 
 
 # Writes one more file at the path, from the outcome and the denoised cube.
@@ -51,6 +58,8 @@ def denoise_file(
     method: str = "auto",
     *,
     residual: PathText | None = None,
+    flags: PathText | None = None,
+    uncertainty: PathText | None = None,
     companions: Mapping[Path, Companion] | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
@@ -64,6 +73,8 @@ def denoise_file(
         output: By default ``<name>_denoised`` beside the input, in the same format.
         method: A name from ``hushcube methods``.
         residual: Also write what was removed (input less output, as float32) to this file.
+        flags: Also write each sample's bits of ``Flag`` to this file.
+        uncertainty: Also write the standard deviation of each sample's error to this file.
         companions: Further files, such as a report. Each one's function is called with the path
             to write to, the outcome and the denoised cube.
         overwrite: Replace existing outputs. No file that the run reads is ever replaced.
@@ -74,10 +85,13 @@ def denoise_file(
     cube = source if isinstance(source, Cube) else read(source)
     path = default_output(cube) if output is None else Path(output)
     recipe = Recipe.of(method, **settings)
-    asked = [(residual, _RESIDUAL)]
-    sides = [(Path(place), side) for place, side in asked if place is not None]
+    asked = {"residual": residual, "flags": flags, "uncertainty": uncertainty}
+    sides = {name: Path(place) for name, place in asked.items() if place is not None}
     documents = {atomic.absolute(place): write for place, write in (companions or {}).items()}
-    cubes = [(path, cube, recipe.dtype), *((place, side.like(cube), None) for place, side in sides)]
+    cubes = [
+        (path, cube, recipe.dtype),
+        *((at, layer_like(cube, n), None) for n, at in sides.items()),
+    ]
     inputs = [*(cube.source.files if cube.source else ()), *files_named_in(settings)]
     _check_outputs(cubes, list(documents), inputs, overwrite)
     unchanged = Stamp(inputs)
@@ -90,23 +104,29 @@ def denoise_file(
                 cube = replace(cube, data=np.asarray(cube.data))
             run = prepare(cube, recipe)
             writer = stack.enter_context(draft_writer(publication, path, run.like))
-            side_writers = [
-                (stack.enter_context(draft_writer(publication, place, side.like(run.like))), side)
-                for place, side in sides
-            ]
+            side_writers = {
+                name: stack.enter_context(draft_writer(publication, at, layer_like(run.like, name)))
+                for name, at in sides.items()
+            }
             total, done = len(run.job.layout.windows), 0
 
-            def emit(window: Window, block: Array) -> None:
+            def emit(window: Window, piece: Piece) -> None:
                 nonlocal done
-                writer.write(window, block)
-                for side_writer, side in side_writers:
-                    side_writer.write(window, side.block(cube, window, block))
+                writer.write(window, piece.values)
+                for name, side_writer in side_writers.items():
+                    removed = name == "residual"
+                    block = (
+                        _residual(cube, window, piece.values) if removed else getattr(piece, name)
+                    )
+                    side_writer.write(window, block)
                 done += 1
                 progress("Denoising" if done < total else "Saving", done, total)
 
             progress("Denoising", 0, total)
-            run.stream(emit, client)
-        outcome = Outcome(path, run.survey, run.notes)
+            run.stream(emit, tuple(sides.keys() - {"residual"}), client)
+        outcome = Outcome(
+            path, run.survey, run.notes, Layer(run.job, "flags"), Layer(run.job, "uncertainty")
+        )
         for place, write in documents.items():
             progress(f"Writing {place.name}", 0, 1)
             write(publication.drafts([place])[0], outcome, writer.written())
@@ -145,16 +165,6 @@ def _check_outputs(
         atomic.check_free(path, overwrite)
 
 
-def _residual_like(cube: Cube) -> Cube:
-    """A difference has the input's gains but none of its offsets, and 0 where nothing changed."""
-    history = (*cube.history, "residual: the input less the output")
-    attributes = {key: text for key, text in cube.attributes.items() if "offset values" not in key}
-    blank = np.broadcast_to(np.float32(0), cube.shape)
-    return replace(
-        derived(cube), data=blank, nodata=None, offsets=None, history=history, attributes=attributes
-    )
-
-
 def _residual(cube: Cube, window: Window, block: Array) -> Array:
     stored = np.asarray(cube.data[window.slices])
     missing = declared_missing(cube, stored, window)
@@ -163,15 +173,3 @@ def _residual(cube: Cube, window: Window, block: Array) -> Array:
     valid = True if missing is None else ~missing
     np.subtract(stored, block, out=removed, dtype=exact, where=valid, casting="same_kind")
     return removed
-
-
-class _SideOutput(NamedTuple):
-    """A cube that is written beside the output, window by window."""
-
-    # Its type and metadata, from the output's.
-    like: Callable[[Cube], Cube]
-    # Its samples in a window, from the input and the output's block.
-    block: Callable[[Cube, Window, Array], Array]
-
-
-_RESIDUAL = _SideOutput(_residual_like, _residual)

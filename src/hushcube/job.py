@@ -1,19 +1,49 @@
-"""One tile's way from stored samples to stored samples: mend, filter, put the masks back."""
+"""One tile's way from stored samples to stored samples: correct, filter, undo, guard, mask."""
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hushcube.cube import Array, Cube, Floats
-from hushcube.diagnosis.faults import Faults
+from hushcube.cube import Array, Cube, Flags, Floats
+from hushcube.faults.contract import Chain
+from hushcube.faults.guard import harmed_bands
+from hushcube.flags import Flag
 from hushcube.formats.casting import is_nodata, spare_value, stored_nodata, to_stored
 from hushcube.methods.contract import Plan
 from hushcube.scene.tiles import Scene, Tile
+from hushcube.scene.values import Values
 from hushcube.targets import Targets
 from hushcube.tiling.layout import Layout
 from hushcube.tiling.windows import Window
+
+# Of the power of the stripes that were removed: about this much is left, or was the scene's.
+_STRIPE_ERROR = 0.04
+
+
+class Piece(NamedTuple):
+    """The result in one window. The layers that were not asked for are None."""
+
+    values: Array
+    flags: Array | None = None
+    uncertainty: Array | None = None
+    # Per usable band: whether the guard gave it back, and the share of the noise's variance removed.
+    given_back: Flags | None = None
+    removed: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """A method's plan, with what the pipeline does around it."""
+
+    plan: Plan
+    sigma: Floats
+    values: Values
+    targets: Targets | None
+    # The share of the residual that is left in.
+    leftover: float
+    guarded: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +51,9 @@ class Job:
     """Picklable, so that the same code runs on this thread, on others, or on a cluster."""
 
     scene: Scene
-    faults: Faults
+    chain: Chain
     # None where the scene has nothing to filter.
-    plan: Plan | None
-    targets: Targets | None
+    filter: Filter | None
     layout: Layout
     dtype: np.dtype[Any]
     fill: bool
@@ -52,22 +81,55 @@ class Job:
         history = (*cube.history, record)
         return replace(cube, data=blank, nodata=self.nodata, mask=mask, history=history)
 
-    def __call__(self, window: Window, stored: Array | None = None) -> Array:
-        """The result in ``window``, or in all of its context if tiles are to be blended."""
+    def __call__(
+        self, window: Window, stored: Array | None = None, layers: tuple[str, ...] = ()
+    ) -> Piece:
+        """The result in ``window``, with the ``layers`` named. ``stored`` holds its context."""
+        return self._piece(window, self.layout.context(window), stored, layers)
+
+    def layer(self, name: str, window: Window, stored: Array | None = None) -> Array:
+        """One field of the piece in ``window``, or in all its context if tiles are to be blended."""
         context = self.layout.context(window)
-        kept = context if self.layout.blends else window
-        absent = self.scene.validity.absent(kept)
-        if self.plan is None or (absent is not None and absent.all()):
-            if stored is None:
-                return self._as_output(np.asarray(self.scene.cube.data[kept.slices]))
-            return self._as_output(stored[kept.inside(context)])
+        piece = self._piece(context if self.layout.blends else window, context, stored, (name,))
+        layer: Array = getattr(piece, name)
+        return layer
+
+    def _piece(
+        self, window: Window, context: Window, stored: Array | None, layers: tuple[str, ...]
+    ) -> Piece:
+        kept, absent = window.inside(context), self.scene.validity.absent(window)
+        if self.filter is None or (absent is not None and absent.all()):
+            stored = self.scene.cube.data[window.slices] if stored is None else stored[kept]
+            values = self._as_output(np.asarray(stored))
+            blank = np.zeros(values.shape, np.uint8), np.full(values.shape, np.nan, np.float32)
+            return Piece(values, *blank)
         if stored is None:
             stored = np.asarray(self.scene.cube.data[context.slices])
-        tile = self.scene.tile(stored, context)
-        filtered = self.faults.restore(self.plan(self.faults.mend(tile)))
-        if self.targets is not None:
-            filtered = self.targets.put_back(tile.values, filtered)
-        return self._put_masks_back(filtered, stored, tile, kept.inside(context))
+        read = self.scene.tile(stored, context)
+        piece = _filtered(read, self.chain, self.filter, layers)
+        flags = uncertainty = None
+        if piece.flags is not None:
+            flags = self._in_all_bands(
+                piece.flags[kept], Flag.FILLED if self.fill else Flag.UNFILTERED
+            )
+            if self.fill and read.gaps is not None:
+                flags[..., self.scene.validity.usable] |= read.gaps[kept] * np.uint8(Flag.FILLED)
+            flags[False if absent is None else absent] = 0
+        if piece.uncertainty is not None:
+            deviation = piece.uncertainty[kept] * self.scene.units.scale.astype(np.float32)
+            if self.dtype.kind != "f":
+                deviation = np.sqrt(deviation**2 + np.float32(1 / 12))
+            if read.gaps is not None and not self.fill:
+                deviation[read.gaps[kept]] = np.nan
+            uncertainty = self._in_all_bands(deviation, np.nan)
+            uncertainty[False if absent is None else absent] = np.nan
+        values = self._put_masks_back(piece.values, stored, read, kept)
+        return piece._replace(values=values, flags=flags, uncertainty=uncertainty)
+
+    def _in_all_bands(self, layer: Array, in_bad_bands: float) -> Array:
+        whole = np.full((*layer.shape[:2], self.scene.cube.shape[2]), in_bad_bands, layer.dtype)
+        whole[..., self.scene.validity.usable] = layer
+        return whole
 
     def mix(self, earlier: Array, later: Array, weight: Array) -> Array:
         """Fade between two results. Missing samples are equal in both, and stay as they are."""
@@ -128,6 +190,55 @@ class Job:
                 self.nodata
             )
         return converted
+
+
+def _filtered(read: Tile, chain: Chain, how: Filter, layers: tuple[str, ...]) -> Piece:
+    """In the usable bands and the units of the tile."""
+    targets, limits, sigma = how.targets, how.values, how.sigma.astype(np.float32)
+    kept = None if targets is None else targets.part_of(read.values)
+    tile = chain.apply(read if kept is None else read.holding(read.values - kept))
+    filtered, unfiltered = how.plan.filter(tile.values)
+    removed = np.mean(((tile.values[::4] - filtered[::4]) / sigma) ** 2, axis=(0, 1))
+    result = tile.undo(filtered)
+    # Replaced samples have no noise of their own to leave in.
+    replaced = tile.has(Flag.REPLACED)
+    before = tile.measured if replaced is None else np.where(replaced, result, tile.measured)
+    given_back = np.zeros(len(sigma), bool)
+    if how.guarded:
+        unjudged = [part for part in (replaced, read.missing) if part is not None]
+        judged = ~np.logical_or.reduce(unjudged) if unjudged else None
+        given_back = harmed_bands(before, result, judged, limits.piled)
+    if how.leftover:
+        result = result + np.float32(how.leftover) * (before - result)
+    result[..., given_back] = tile.measured[..., given_back]
+    if targets is not None and kept is not None:
+        result += kept
+        result += targets.part_of(read.values - result + targets.mean)
+    saturated = None
+    if how.guarded and np.isfinite([limits.floor, limits.ceiling]).any():
+        saturated = (read.values >= limits.ceiling) & (True if replaced is None else ~replaced)
+        # Within the noise of the ceiling, a sample that touched it may well lie above it.
+        np.copyto(result, limits.ceiling, where=saturated & (result > limits.ceiling - sigma / 2))
+        np.clip(result, limits.floor, limits.ceiling, out=result)
+    flags = uncertainty = None
+    if "flags" in layers:
+        flags = np.zeros(result.shape, np.uint8) if tile.flags is None else tile.flags
+        flags[..., given_back] = flags[..., given_back] & Flag.DESTRIPED | Flag.UNFILTERED
+        for flag, where in ((Flag.UNFILTERED, unfiltered), (Flag.SATURATED, saturated)):
+            flags |= np.uint8(0) if where is None else where * np.uint8(flag)
+        flags[False if read.gaps is None else read.gaps] = 0
+    if "uncertainty" in layers:
+        variance = how.plan.error_variance(tile.values, sigma) + np.float32(how.leftover**2)
+        variance[..., given_back] = variance[False if unfiltered is None else unfiltered] = 1
+        deviation = np.sqrt(np.minimum(variance, 1)) * sigma
+        deviation = (
+            tile.undo(filtered + deviation) - tile.undo(filtered) if tile.inverses else deviation
+        )
+        stripes = np.mean(
+            (read.values - tile.measured - (0 if kept is None else kept)) ** 2, (0, 1)
+        )
+        uncertainty = np.sqrt(deviation**2 + np.float32(_STRIPE_ERROR) * stripes)
+    return Piece(result, flags, uncertainty, given_back, removed * (1 - how.leftover) ** 2)
 
 
 @dataclass(frozen=True)

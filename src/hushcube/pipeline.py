@@ -1,46 +1,38 @@
-"""``denoise``: survey the scene once, then mend, filter and put the masks back tile by tile."""
+"""``restore`` and ``denoise``: survey the scene once, then correct, filter and guard each tile."""
 
-import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
-from os import PathLike
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from hushcube._version import __version__
-from hushcube.band_axis import warn_if_misplaced
-from hushcube.containers import as_cube, is_lazy, unwrap
+from hushcube.containers import Dress, is_lazy, unwrap
 from hushcube.cube import Array, Cube
-from hushcube.errors import InputError, OptionError
-from hushcube.estimation import Survey, survey_scene
-from hushcube.formats.casting import parse_dtype
-from hushcube.job import Job
-from hushcube.methods.contract import Footprint
-from hushcube.methods.options import check_options
-from hushcube.methods.table import find_method
-from hushcube.options import spell
-from hushcube.reuse import reuse_survey
-from hushcube.scene.tiles import Scene
-from hushcube.scene.validity import Validity, find_validity
-from hushcube.targets import protect_targets
-from hushcube.tiling.engine import lazy_tiles, run_tiles
-from hushcube.tiling.layout import Layout, lay_out, memory_budget, streaming_threads, survey_room
-from hushcube.tiling.threads import at_most, single_threaded_blas
+from hushcube.estimation import Survey
+from hushcube.job import Piece
+from hushcube.layers import Layer, layer_like
+from hushcube.run import Recipe, Repair, Run, Signatures, prepare, survey_cube
+from hushcube.tiling.engine import lazy_tiles
+from hushcube.tiling.layout import memory_budget
 from hushcube.tiling.windows import Window
 
-log = logging.getLogger(__name__)
 
-Signatures = ArrayLike | str | PathLike[str]
-
-
-def survey(cube: Any, *, repair: bool = True, memory: int | str | None = None) -> Survey:
+def survey(
+    cube: Any,
+    *,
+    repair: Repair = True,
+    stripes: str | float | None = None,
+    band_axis: int | None = None,
+    memory: int | str | None = None,
+) -> Survey:
     """Diagnose a scene: noise per band, bad bands, stripes and other faults.
 
     Args:
         cube: Anything that ``denoise`` takes.
-        repair: Look for sensor faults, and measure the noise that is left once they are mended.
+        repair: Look for sensor faults, and measure the noise left once they are repaired.
+        stripes: As for ``denoise``.
+        band_axis: Which axis of an array holds the bands, if not the last.
         memory: The most memory to use, in bytes or like ``"1GB"``.
 
     Example:
@@ -49,7 +41,7 @@ def survey(cube: Any, *, repair: bool = True, memory: int | str | None = None) -
         >>> round(float(np.median(hc.survey(noise).sigma)), 1)
         2.0
     """
-    return _survey(as_cube(cube), memory_budget(memory), None, repair, None)
+    return survey_cube(unwrap(cube, band_axis)[0], memory_budget(memory), repair, stripes).survey
 
 
 def denoise(
@@ -58,10 +50,13 @@ def denoise(
     *,
     survey: Survey | None = None,
     sigma: ArrayLike | None = None,
-    repair: bool | None = None,
+    strength: float | None = None,
+    repair: Repair | None = None,
+    stripes: str | float | None = None,
     fill: bool = False,
     keep: Signatures | None = None,
     dtype: DTypeLike | None = None,
+    band_axis: int | None = None,
     memory: int | str | None = None,
     **options: Any,
 ) -> Any:
@@ -76,13 +71,19 @@ def denoise(
         survey: The diagnosis of another scene from the same sensor, to treat both alike.
         sigma: The noise's deviation in the cube's units, for all bands or for each, in place of
             the estimate. Higher removes more.
-        repair: Mend stripes, dead lines, impulses, and signal-dependent or correlated noise first.
+        strength: The share of the estimated noise that the filter removes, from 0 to 1. Repairs
+            apply even at 0. By default just under 1, so that detectors can invert the covariance.
+        stripes: ``"columns"``, ``"rows"`` or degrees anticlockwise from the columns, if you know
+            that the cube has stripes there. They then go even where they could be the scene.
+        repair: Whether to repair sensor faults first, or which: any of ``"stripes"``, ``"dead"``,
+            ``"impulses"`` and ``"noise"`` (its level, growth, clipping and correlation).
             On for ``auto``, ``nonlocal`` and ``eigennet``; off for the published methods.
         fill: Rebuild missing samples and bad bands from the pixel's other bands.
         keep: Target signatures, as (n, bands) or a CSV file or ENVI spectral library, whose
             matched-filter responses pass unchanged.
-        dtype: The result's type. By default a ``Cube`` keeps its own, and so does an array of
-            floats; an array of integers becomes float32.
+        dtype: The result's type. By default floats keep theirs, and an array of integers becomes
+            float32. So does a ``Cube`` of integers whose noise is under one count.
+        band_axis: Which axis of an array holds the bands, if not the last.
         memory: The most memory to use besides the input and the result, like ``"1GB"``.
         **options: The method's own options.
 
@@ -93,147 +94,92 @@ def denoise(
         >>> bool(np.std(hc.denoise(noisy) - clean) < 0.02)
         True
     """
-    source, dress = unwrap(cube)
-    if dtype is None and not isinstance(cube, Cube) and source.data.dtype.kind != "f":
-        dtype = np.float32
-    recipe = Recipe(method, options, survey, sigma, repair, fill, keep, dtype, memory)
-    run = prepare(source, recipe)
-    job = run.job
-    if is_lazy(source.data):
-        work = job.without_data()
-        data = lazy_tiles(job.layout, work, work.mix, source.data, job.dtype)
-    elif len(job.layout.windows) == 1:
-        data = job(Window.whole(source.shape))
-    else:
-        data = np.empty(source.shape, job.dtype)
-        run.stream(lambda window, block: data.__setitem__(window.slices, block))
-    return dress(replace(run.like, data=data))
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """The arguments of ``denoise`` besides the cube."""
-
-    method: str = "auto"
-    options: dict[str, Any] = field(default_factory=dict)
-    survey: Survey | None = None
-    sigma: ArrayLike | None = None
-    repair: bool | None = None
-    fill: bool = False
-    keep: Signatures | None = None
-    dtype: DTypeLike | None = None
-    memory: int | str | None = None
-
-    @classmethod
-    def of(cls, method: str, **settings: Any) -> "Recipe":
-        """Sort keyword arguments into those of ``denoise`` itself and those of the method."""
-        own = {field.name for field in fields(cls)} - {"method", "options"}
-        options = {key: value for key, value in settings.items() if key not in own}
-        return cls(method, options, **{key: settings[key] for key in own & set(settings)})
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A scene that has been surveyed and planned, and waits for its tiles to be filtered."""
-
-    survey: Survey
-    job: Job
-    # The result's metadata.
-    like: Cube
-    # What was found and done, in plain words.
-    notes: list[str]
-
-    def stream(self, emit: Callable[[Window, Array], None], client: Any = None) -> None:
-        run_tiles(self.job.layout, self.job, self.job.mix, emit, client)
-
-
-def prepare(cube: Cube, recipe: Recipe) -> Run:
-    """Check everything that the user gave, then settle whatever needs the whole scene."""
-    method, sigma, fill = find_method(recipe.method), recipe.sigma, recipe.fill
-    options = check_options(method, recipe.options)
-    repair = method.repairs if recipe.repair is None else recipe.repair
-    budget, signatures = memory_budget(recipe.memory), _load(recipe.keep, cube)
-    stored_type = parse_dtype(cube.data.dtype if recipe.dtype is None else recipe.dtype)
-    if cube.shape[2] == 1:
-        raise InputError("this is a 2-D image of one band: hushcube needs a cube of several bands")
-    found = _survey(cube, budget, recipe.survey, repair, sigma)
-    scene, faults, statistics = found.scene, found.faults, found.statistics
-    notes, plan, targets, footprint = found.notes(fill), None, None, method.footprint
-    if statistics is None:
-        notes.append("No band varies, so there is nothing to denoise.")
-    else:
-        if signatures is not None:
-            targets = protect_targets(signatures, found)
-        plan = method.plan(statistics, **options)
-        options, footprint = options | plan.settings(), plan.footprint() or footprint
-    layout = _layout(found, footprint, budget, extra_copies=2 * (targets is not None) + fill)
-    if layout.blends:
-        notes.append(
-            f"{method.name} cannot take the whole scene within the memory limit: "
-            f"it ran on {len(layout.windows)} tiles, blended where they overlap."
-        )
-    for note in notes:
-        log.info(note)
-    _warn_of_loss(scene.validity, cube.data.dtype, stored_type)
-    chosen = {"repair": repair, "sigma": sigma, "fill": fill or None, **options}
-    chosen["keep"] = None if signatures is None else len(signatures)
-    record = " ".join(f"{key}={spell(value)}" for key, value in chosen.items() if value is not None)
-    job = Job(scene, faults, plan, targets, layout, stored_type, fill)
-    return Run(found, job, job.like(f"hushcube {__version__} {method.name} {record}"), notes)
-
-
-def _survey(
-    cube: Cube, budget: int, found: Survey | None, repair: bool, sigma: ArrayLike | None
-) -> Survey:
-    if not isinstance(found, Survey | None):
-        raise OptionError("survey must be what hushcube.survey() returned")
-    warn_if_misplaced(cube)
-    with single_threaded_blas(), at_most(streaming_threads(budget)):
-        room = survey_room(budget)
-        if found is None or sigma is not None:
-            return survey_scene(
-                Scene(cube, find_validity(cube), room=room), repair=repair, sigma=sigma
-            )
-        return reuse_survey(found, cube, room, repair=repair)
-
-
-def _warn_of_loss(validity: Validity, source: np.dtype[Any], target: np.dtype[Any]) -> None:
-    if target == source or target.kind == "f" or not len(validity.usable):
-        return
-    low, high, limits = validity.low.min(), validity.high.max(), np.iinfo(target)
-    if low < limits.min or high > limits.max or (source.kind == "f" and high - low < 16):
-        log.warning(
-            "The samples run from %g to %g and are not rescaled: %s clips or rounds away much "
-            "of that, where float32 would not.",
-            low,
-            high,
-            target,
-        )
-
-
-def _load(keep: Signatures | None, cube: Cube) -> Array | None:
-    if keep is None:
-        return None
-    if isinstance(keep, str | PathLike):
-        from hushcube.formats.spectra import read_spectra
-
-        return read_spectra(keep, cube)
-    signatures = np.atleast_2d(np.asarray(keep, float))
-    if signatures.ndim != 2 or signatures.shape[1] != cube.shape[2] or not len(signatures):
-        raise OptionError(f"keep must have shape (n, {cube.shape[2]}), not {signatures.shape}")
-    return signatures
-
-
-def _layout(found: Survey, footprint: Footprint, budget: int, extra_copies: int) -> Layout:
-    cube, faults = found.scene.cube, found.faults
-    # The stored tile, a finished one that waits its turn, the masks, and the mended tile.
-    copies = footprint.copies + extra_copies + cube.data.dtype.itemsize / 2
-    copies += 0.5 * found.scene.validity.has_gaps + 2 * bool(faults)
-    return lay_out(
-        cube.shape,
-        budget=budget - footprint.fixed_bytes,
-        pixel_bytes=4 * cube.shape[2] * copies + footprint.pixel_bytes,
-        # Both reaches fade long before their ends, so they need not be added.
-        halo=None if footprint.halo is None else max(footprint.halo, faults.halo),
-        align=footprint.align,
+    recipe = Recipe(
+        method, options, survey, sigma, strength, repair, stripes, fill, keep, dtype, memory
     )
+    return _restore(cube, band_axis, recipe, ()).denoised
+
+
+def restore(
+    cube: Any, method: str = "auto", *, band_axis: int | None = None, **settings: Any
+) -> "Restoration":
+    """Like ``denoise``, whose arguments it takes, but also say what was done to each sample.
+
+    Example:
+        >>> import numpy as np, hushcube as hc
+        >>> noisy = np.random.default_rng(0).normal(1, 0.1, (40, 40, 30))
+        >>> noisy[5, 7, 9] = 50
+        >>> np.argwhere(hc.restore(noisy).flags & hc.Flag.REPLACED).tolist()
+        [[5, 7, 9]]
+    """
+    return _restore(cube, band_axis, Recipe.of(method, **settings), ("flags",))
+
+
+@dataclass(frozen=True, eq=False)
+class Restoration:
+    """The result of ``restore``. Its arrays are of the input's kind, and lazy if that is.
+
+    Attributes:
+        denoised: What ``denoise`` returns.
+        survey: The diagnosis of the input.
+        notes: What was found and done, in plain words.
+    """
+
+    denoised: Any
+    survey: Survey
+    notes: list[str]
+    _run: Run = field(repr=False)
+    _dress: Dress = field(repr=False)
+    _flags: Array | None = field(repr=False)
+
+    @cached_property
+    def flags(self) -> Any:
+        """For each sample, the bits of ``Flag`` as a uint8."""
+        return self._layer("flags", self._flags)
+
+    @cached_property
+    def uncertainty(self) -> Any:
+        """The standard deviation of each sample's error, in the cube's units; NaN where missing.
+
+        It is computed when first asked for, from the input, which must not have changed by then.
+        """
+        return self._layer("uncertainty", None)
+
+    def _layer(self, name: str, data: Any) -> Any:
+        like = layer_like(self._run.like, name)
+        if is_lazy(self._run.job.scene.cube.data):
+            data = _lazy(self._run, name, like.data.dtype)
+        elif data is None:
+            data = np.asarray(Layer(self._run.job, name))
+        dressed = self._dress(replace(like, data=data, mask=self._run.like.mask))
+        return dressed.data if isinstance(dressed, Cube) else dressed
+
+
+def _restore(
+    cube: Any, band_axis: int | None, recipe: Recipe, layers: tuple[str, ...]
+) -> Restoration:
+    source, dress = unwrap(cube, band_axis)
+    run = prepare(source, recipe, bare=not isinstance(cube, Cube))
+    arrays: dict[str, Any] = {}
+
+    def gather(window: Window, piece: Piece) -> None:
+        for name in ("values", *layers):
+            part = getattr(piece, name)
+            if part.shape == source.shape:
+                arrays[name] = part
+            else:
+                arrays.setdefault(name, np.empty(source.shape, part.dtype))[window.slices] = part
+
+    if is_lazy(source.data):
+        arrays["values"] = _lazy(run, "values", run.job.dtype)
+        run.conclude(None)
+    else:
+        run.stream(gather, layers)
+    denoised = dress(replace(run.like, data=arrays["values"]))
+    return Restoration(denoised, run.survey, run.notes, run, dress, arrays.get("flags"))
+
+
+def _lazy(run: Run, name: str, dtype: np.dtype[Any]) -> Any:
+    job = run.job.without_data()
+    mix = job.mix if name == "values" else lambda earlier, later, weight: earlier
+    return lazy_tiles(job.layout, partial(job.layer, name), mix, run.job.scene.cube.data, dtype)

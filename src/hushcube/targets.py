@@ -6,32 +6,29 @@ import numpy as np
 
 from hushcube.cube import Floats
 from hushcube.errors import OptionError
-from hushcube.estimation import Survey
+from hushcube.estimation import Estimate
 from hushcube.stats.moments import Moments
+
+_SAMPLES = 16_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    # (bands, n) and (n, bands): a projection that is orthogonal once the noise is white.
+    # (bands, n) and (n, bands): from spectra to the amount of each target, and back.
     measure: Floats
-    rebuild: Floats
+    spectra: Floats
+    mean: Floats
 
-    def put_back(self, noisy: Floats, filtered: Floats) -> Floats:
-        lost = (noisy - filtered).reshape(-1, noisy.shape[2]) @ self.measure
-        restored: Floats = filtered + (lost @ self.rebuild).reshape(noisy.shape)
-        return restored
+    def part_of(self, values: Floats) -> Floats:
+        """What the targets' matched filters see in a tile, which is to go around the filter."""
+        amounts = (values - self.mean).reshape(-1, len(self.mean)) @ self.measure
+        return np.asarray(amounts @ self.spectra).reshape(values.shape)
 
 
-def protect_targets(signatures: Floats, found: Survey) -> Targets:
-    """Keep each signature's filter matched to the noise, and the one matched to the scene."""
+def protect_targets(signatures: Floats, found: Estimate) -> Targets:
     scene, usable = found.scene, found.scene.validity.usable
-    sigma, bands = found.sigma[usable] / scene.units.scale, len(usable)
+    sigma, bands = found.survey.sigma[usable] / scene.units.scale, len(usable)
     signatures = signatures[:, usable] / scene.units.scale
-    # The user's own filter would be matched to the cube as it is, not as it is once mended.
-    unmended = (Moments.of(tile.spectra(tile.values)) for tile in scene.sample)
-    statistics = (
-        found.statistics if found.statistics and not found.faults else Moments.pooled(unmended)
-    )
     if not np.isfinite(signatures).all() or not signatures.any(axis=1).all():
         raise OptionError("each signature in keep must be finite, and not zero in every good band")
     white = (signatures / sigma).T
@@ -41,14 +38,19 @@ def protect_targets(signatures: Floats, found: Survey) -> Targets:
             f"keeping {count} signatures in {bands} bands would switch denoising off: "
             f"name at most {max(bands // 3, 1)}"
         )
-    wanted = white
+    # The user's own filter would be matched to the cube as it is, not as it is once repaired.
+    sample = scene.sample(_SAMPLES)
+    moments = Moments.pooled(Moments.of(tile.spectra(tile.values)) for tile in sample)
     # A material replaces the background where a gas adds to it, so its filter involves the mean.
-    if (np.median(signatures, axis=1) > 0.1 * np.abs(signatures).max(axis=1)).any():
-        wanted = np.column_stack([white, statistics.mean / sigma])
-    covariance = statistics.covariance / np.outer(sigma, sigma)
-    against_clutter = np.linalg.solve(covariance + 1e-6 * np.eye(bands), wanted)
-    axes = _span(np.column_stack([white, against_clutter]))
-    return Targets((axes / sigma[:, None]).astype(np.float32), (axes.T * sigma).astype(np.float32))
+    material = np.median(signatures, axis=1) > 0.1 * np.abs(signatures).max(axis=1)
+    axes = _span(
+        white - np.outer((moments.mean + scene.units.offset / scene.units.scale) / sigma, material)
+    )
+    covariance = moments.covariance / np.outer(sigma, sigma)
+    filters = np.linalg.solve(covariance + 1e-6 * np.eye(bands), axes)
+    filters = filters @ np.linalg.inv(axes.T @ filters)
+    parts = filters / sigma[:, None], axes.T * sigma, moments.mean
+    return Targets(*(part.astype(np.float32) for part in parts))
 
 
 def _span(columns: Floats) -> Floats:

@@ -46,9 +46,24 @@ def denoise(
         float | None,
         Option(help="The noise's deviation, in place of the estimate.", rich_help_panel=_METHOD),
     ] = None,
+    strength: Annotated[
+        float | None,
+        Option(help="The share of the noise to remove, from 0 to 1.", rich_help_panel=_METHOD),
+    ] = None,
+    repairs: Annotated[
+        str | None,
+        Option(help="Repair only these: stripes,dead,impulses,noise.", rich_help_panel=_METHOD),
+    ] = None,
+    stripes: Annotated[
+        str | None,
+        Option(
+            help="Where you know of stripes: columns, rows, or degrees anticlockwise from columns.",
+            rich_help_panel=_METHOD,
+        ),
+    ] = None,
     repair: Annotated[
         bool | None,
-        Option(help="Mend stripes, dead lines and impulses. On for auto.", rich_help_panel=_METHOD),
+        Option(help="Repair sensor faults first. On for auto.", rich_help_panel=_METHOD),
     ] = None,
     fill: Annotated[
         bool,
@@ -59,6 +74,10 @@ def denoise(
         Option(help="Target spectra (CSV or ENVI library) to keep.", rich_help_panel=_METHOD),
     ] = None,
     residual: Annotated[Path | None, Option(help="Also write what was removed.")] = None,
+    flags: Annotated[Path | None, Option(help="Also write what was done to each sample.")] = None,
+    uncertainty: Annotated[
+        Path | None, Option(help="Also write each sample's standard deviation.")
+    ] = None,
     report: Annotated[Path | None, Option(help="Also write an HTML report.")] = None,
     dtype: Annotated[str | None, Option(help="The output's type, like float32.")] = None,
     memory: Memory = None,
@@ -80,7 +99,16 @@ def denoise(
     options |= {k: str(v) for k, v in {"weights": weights, "device": device}.items() if v}
     chosen = find_method(method or ("network" if weights else "auto"))
     options = check_options(chosen, options)
-    options |= {"sigma": sigma, "repair": repair, "fill": fill, "keep": keep, "dtype": dtype}
+    if repairs is not None and repair is False:
+        raise OptionError("--repairs and --no-repair contradict each other: give one of them")
+    options |= {"strength": strength, "stripes": stripes}
+    options |= {
+        "sigma": sigma,
+        "repair": repair if repairs is None else repairs,
+        "fill": fill,
+        "keep": keep,
+        "dtype": dtype,
+    }
     options |= {"memory": memory, "scheduler": scheduler, "overwrite": overwrite}
 
     def open_cube(path: Path) -> "Cube":
@@ -90,7 +118,12 @@ def denoise(
 
     found, output = expand(inputs), None if destination is None else Path(destination)
     names_a_file = output is not None and not _is_folder(str(destination))
-    side_outputs = {"residual": residual, "report": report}
+    side_outputs = {
+        "residual": residual,
+        "flags": flags,
+        "uncertainty": uncertainty,
+        "report": report,
+    }
 
     def clean(cube: "Cube", target: Path | None) -> None:
         clean_file(cube, target, chosen.name, **side_outputs, **options)
@@ -124,12 +157,23 @@ def clean_file(
     def draw(path: Path, outcome: Outcome, denoised: "Cube") -> None:
         from hushcube.report import write_report
 
-        write_report(path, cube, denoised, outcome.survey, method=method, notes=outcome.notes)
+        write_report(
+            path,
+            cube,
+            denoised,
+            outcome.survey,
+            method=method,
+            notes=outcome.notes,
+            flags=outcome.flags,
+            uncertainty=outcome.uncertainty,
+        )
 
     with progress_bar() as advance:
         companions = {} if report is None else {report: draw}
         outcome = denoise_file(
             cube, output, method, companions=companions, progress=advance, **settings
         )
-    for path in filter(None, (outcome.path, settings.get("residual"), report)):
+    for path in filter(
+        None, (outcome.path, *map(settings.get, ("residual", "flags", "uncertainty")), report)
+    ):
         typer.echo(f"Wrote {path}")

@@ -23,8 +23,10 @@ def plan(statistics: Statistics, *, weights: Path | None = None, device: str = "
     basis = basis_of(statistics)
     asked_for_network = weights is not None or device != "cpu"
     if not (asked_for_network or repays_effort(statistics, basis)):
-        return SubspacePlan(basis, partial(clean_nonlocally, passes=LIGHT))
-    return SubspacePlan(basis, partial(_blend, network_cleaner(weights, device)), NETWORK_BYTES)
+        return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, passes=LIGHT))
+    return SubspacePlan.of(
+        statistics, basis, partial(_blend, network_cleaner(weights, device)), NETWORK_BYTES
+    )
 
 
 def _blend(network: Cleaner, images: Floats) -> Floats:

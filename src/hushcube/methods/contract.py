@@ -8,7 +8,10 @@ keyword-only parameters are the method's options: their annotations parse ``--se
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from hushcube.cube import Floats
+import numpy as np
+
+from hushcube.cube import Flags, Floats
+from hushcube.stats.probing import probed_variance
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,24 @@ class Plan(ABC):
     @abstractmethod
     def __call__(self, tile: Floats) -> Floats:
         """Filter a finite float32 (rows, cols, bands) tile of any size, leaving it untouched."""
+
+    def filter(self, tile: Floats) -> tuple[Floats, Flags | None]:
+        """The filtered tile, and which of its samples passed with their noise."""
+        return self(tile), None
+
+    def error_variance(self, tile: Floats, sigma: Floats) -> Floats:
+        """For each sample, the result's expected squared error over the noise's variance."""
+        scale = sigma.astype(np.float32)[:, None, None]
+
+        def on_planes(planes: Floats) -> Floats:
+            result = self(np.ascontiguousarray(np.moveaxis(planes * scale, 0, 2)))
+            return np.moveaxis(result, 2, 0) / scale
+
+        return np.moveaxis(probed_variance(on_planes, np.moveaxis(tile, 2, 0) / scale), 0, 2)
+
+    def expected_error(self) -> float | None:
+        """The mean of ``error_variance`` over the scene, if the plan has estimated it."""
+        return None
 
     def settings(self) -> dict[str, object]:
         """The choices made for the user, as they go into the output's history."""

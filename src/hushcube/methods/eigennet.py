@@ -22,7 +22,7 @@ def plan(
         device: Where the network runs: cpu, cuda or cuda:N.
     """
     clean = network_cleaner(weights, device)
-    return SubspacePlan(basis_of(statistics), clean, NETWORK_BYTES)
+    return SubspacePlan.of(statistics, basis_of(statistics), clean, NETWORK_BYTES)
 
 
 def network_cleaner(weights: Path | None, device: str) -> Cleaner:

@@ -25,7 +25,7 @@ def plan(statistics: Statistics) -> Plan:
     """Filter the scene's eigen-images by their self-similarity. It needs no training."""
     basis = basis_of(statistics)
     passes = THOROUGH if repays_effort(statistics, basis) else LIGHT
-    return SubspacePlan(basis, partial(clean_nonlocally, passes=passes))
+    return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, passes=passes))
 
 
 def clean_nonlocally(images: Floats, passes: Passes) -> Floats:

@@ -14,7 +14,7 @@ class Method:
     module: str
     summary: str
     footprint: Footprint
-    # Whether sensor faults are mended first unless the user says otherwise.
+    # Whether sensor faults are repaired first unless the user says otherwise, and a guard runs last.
     repairs: bool = False
 
     @property
@@ -24,7 +24,7 @@ class Method:
 
 
 # Their plans add the memory that depends on the number of components.
-SUBSPACE = Footprint(halo=16, align=8, copies=2.4, fixed_bytes=120_000_000)
+SUBSPACE = Footprint(halo=16, align=8, copies=5, fixed_bytes=120_000_000)
 
 METHODS: tuple[Method, ...] = (
     Method("auto", "auto", "The best for most scenes, with no tuning", SUBSPACE, repairs=True),

@@ -1,4 +1,4 @@
-"""Sensor noise: one notation for it, its simulation, and its repair."""
+"""Sensor noise: one notation for it, and its simulation."""
 
 from hushcube.noise.models import NoiseModel, Noisy
 from hushcube.noise.notation import parse_noise

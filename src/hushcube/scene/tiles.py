@@ -1,20 +1,20 @@
 """A cube as the mathematics sees it: finite float32 tiles of the usable bands."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hushcube.cube import Array, Cube, Flags, Floats
+from hushcube.flags import Flag
 from hushcube.scene.gaps import GapModel, fit_gap_model
 from hushcube.scene.impute import fill_from_neighbours
 from hushcube.scene.validity import Validity
 from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, grid
 
-# A scene up to this size is its own sample, if memory allows.
-WHOLE_SAMPLES = 16_000_000
+_GAP_SAMPLES = 4_500_000
 _SAMPLE_SIDE = 64
 
 
@@ -28,6 +28,52 @@ class Tile:
     absent: Flags | None
     # Missing samples of the other pixels, shaped like ``values``; None if there are none.
     gaps: Flags | None
+    # The samples as read, less their stripes: what is left of ``values`` if no noise is removed.
+    measured: Floats
+    # The bits of ``Flag``, shaped like ``values``; None until one is set.
+    flags: Array | None = None
+    # The ways back from the transforms that ``values`` went through, last first.
+    inverses: tuple[Callable[[Floats], Floats], ...] = ()
+
+    def holding(self, values: Floats) -> "Tile":
+        """As if these values had been read."""
+        return replace(self, values=values, measured=values)
+
+    def replaced(self, values: Floats, where: Any) -> "Tile":
+        """With new values, of which those at the index ``where`` owe nothing to the old."""
+        return replace(self, values=values, flags=self._flagged(Flag.REPLACED, where))
+
+    def destriped(self, stripes: Floats, bands: Flags) -> "Tile":
+        values = self.values - stripes
+        measured = values if self.measured is self.values else self.measured - stripes
+        flags = self._flagged(Flag.DESTRIPED, (..., bands))
+        return replace(self, values=values, measured=measured, flags=flags)
+
+    def transformed(self, values: Floats, inverse: Callable[[Floats], Floats]) -> "Tile":
+        return replace(self, values=values, inverses=(inverse, *self.inverses))
+
+    def undo(self, values: Floats) -> Floats:
+        """Take a filtered version of ``values`` back to the units of ``measured``."""
+        for inverse in self.inverses:
+            values = inverse(values)
+        return values
+
+    def has(self, flag: Flag) -> Flags | None:
+        return None if self.flags is None else (self.flags & np.uint8(flag)).astype(bool)
+
+    def _flagged(self, flag: Flag, where: Any) -> Array:
+        flags = np.zeros(self.values.shape, np.uint8) if self.flags is None else self.flags.copy()
+        flags[where] |= np.uint8(flag)
+        return flags
+
+    @property
+    def present(self) -> Flags:
+        """The pixels that have data, as (rows, cols)."""
+        return np.ones(self.window.shape, bool) if self.absent is None else ~self.absent
+
+    @property
+    def pixels(self) -> int:
+        return int(np.count_nonzero(self.present))
 
     @property
     def missing(self) -> Flags | None:
@@ -76,16 +122,13 @@ class Units:
 class Scene:
     """Reads tiles of a cube. Picklable, and safe to share between threads."""
 
-    def __init__(
-        self, cube: Cube, validity: Validity, units: Units | None = None, room: int = WHOLE_SAMPLES
-    ) -> None:
-        """``room`` is how many samples the survey may work on at once."""
-        self.cube, self.validity, self.room = cube, validity, min(room, WHOLE_SAMPLES)
+    def __init__(self, cube: Cube, validity: Validity, units: Units | None = None) -> None:
+        self.cube, self.validity = cube, validity
         self.units = units or Units.suiting(validity, cube.data.dtype)
         self.shape = (cube.shape[0], cube.shape[1], len(validity.usable))
         self._gap_model: GapModel | None = None
         if validity.has_gaps:
-            tiles = [self.read(window) for window in self._sample_windows()]
+            tiles = self.sample(_GAP_SAMPLES)
             gaps = [
                 t.spectra(np.zeros(t.values.shape, bool) if t.gaps is None else t.gaps)
                 for t in tiles
@@ -93,18 +136,9 @@ class Scene:
             spectra = [tile.spectra(tile.values) for tile in tiles]
             self._gap_model = fit_gap_model(np.concatenate(spectra), np.concatenate(gaps))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "sample"}
-
-    @property
-    def is_small(self) -> bool:
-        """Whether ``sample`` is one tile that holds the whole scene."""
-        return int(np.prod(self.shape)) <= self.room
-
-    @cached_property
-    def sample(self) -> list[Tile]:
-        """Tiles spread evenly over the parts of the scene that have data."""
-        return in_threads(self.read, self._sample_windows())
+    def sample(self, samples: int) -> list[Tile]:
+        """The whole scene if it has at most so many samples; else tiles from all over its data."""
+        return in_threads(self.read, self.sample_windows(samples))
 
     def read(self, window: Window) -> Tile:
         return self.tile(np.asarray(self.cube.data[window.slices]), window)
@@ -128,19 +162,17 @@ class Scene:
             values[:] = self.units.to_working(self.validity.low)
         elif absent is not None:
             fill_from_neighbours(values, absent)
-        return Tile(window, values, absent, gaps)
+        return Tile(window, values, absent, gaps, values)
 
-    def _sample_windows(self) -> list[Window]:
-        return [Window.whole(self.shape)] if self.is_small else self.spread_windows()
-
-    def spread_windows(self) -> list[Window]:
-        """Small windows from all over the parts of the scene that have data."""
+    def sample_windows(self, samples: int) -> list[Window]:
+        if np.prod(self.shape) <= samples:
+            return [Window.whole(self.shape)]
         rows, cols, bands = self.shape
         height = min(max(_SAMPLE_SIDE, _SAMPLE_SIDE**2 // cols), rows)
         windows = grid(self.shape, height, _SAMPLE_SIDE**2 // height)
         valid = np.array([self._valid_pixels(window) for window in windows])
         full = np.flatnonzero(valid >= valid.max() / 2)
-        count = min(max(int(0.625 * self.room) // (_SAMPLE_SIDE**2 * bands), 2), len(full))
+        count = min(max(int(0.625 * samples) // (_SAMPLE_SIDE**2 * bands), 2), len(full))
         # One from each stretch of the scene, at golden-ratio offsets so that columns vary too.
         picks = (np.arange(count) + (np.arange(count) * 0.618 + 0.5) % 1) * len(full) / count
         return [windows[index] for index in np.unique(full[picks.astype(int)])]

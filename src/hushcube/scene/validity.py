@@ -1,13 +1,13 @@
 """Which samples of a cube are data: not nodata, not masked, not fill, not in a bad band."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from hushcube.cube import Array, Cube, Flags, Floats
 from hushcube.missing import declared_missing
-from hushcube.noise.lines import without_thin_lines
+from hushcube.scene.lines import without_thin_lines
 from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, strips
 
@@ -43,6 +43,12 @@ class Validity:
     def missing(self, cube: Cube, stored: Array, window: Window) -> Flags | None:
         """True where a stored sample is declared missing or is one of the ``fill_values``."""
         return _missing(cube, self.fill_values, stored, window)
+
+    def without(self, bands: Array, reason: str) -> "Validity":
+        """With these of the usable bands left out too."""
+        bad = self.bad_bands | dict.fromkeys(self.usable[bands].tolist(), reason)
+        usable, low, high = (np.delete(part, bands) for part in (self.usable, self.low, self.high))
+        return replace(self, bad_bands=bad, usable=usable, low=low, high=high)
 
     def absent(self, window: Window) -> Flags | None:
         """True at pixels with no valid sample; None if the window has no such pixel."""
@@ -198,24 +204,26 @@ def _find_fill(cube: Cube, varying: Flags, parts: list[_Strip]) -> Flags | None:
     spectra = spectra[np.argsort(-counts, kind="stable")[:4]]
     bands = np.flatnonzero(varying)
 
-    def matches(window: Window) -> Flags:
+    def matches(window: Window) -> tuple[Flags, Flags]:
+        """The pixels that have such a spectrum, and those that share much of one."""
         stored = np.asarray(cube.data[window.slices])
-        found = np.zeros(window.shape, bool)
-        for spectrum in spectra:
-            maybe = stored[..., bands[0]] == spectrum[0]
-            maybe[maybe] = (stored[maybe][:, bands] == spectrum).all(axis=1)
-            found |= maybe
+        shares = np.max([(stored[..., bands] == spectrum).mean(axis=2) for spectrum in spectra], 0)
         missing = declared_missing(cube, stored, window)
-        return found if missing is None else found & ~missing[..., bands].any(axis=2)
+        if missing is not None:
+            shares[missing[..., bands].any(axis=2)] = 0
+        return shares == 1, shares > 0.2
 
-    from scipy.ndimage import label
+    from scipy.ndimage import binary_dilation, label
 
-    regions, count = label(np.concatenate(in_threads(matches, strips(cube.shape))), np.ones((3, 3)))
+    same, nearly = map(np.concatenate, zip(*in_threads(matches, strips(cube.shape)), strict=True))
+    regions, count = label(same, np.ones((3, 3)))
     at_border = np.zeros(count + 1, bool)
     at_border[np.concatenate([regions[0], regions[-1], regions[:, 0], regions[:, -1]])] = True
     at_border[0] = False
     fill = without_thin_lines(at_border[regions])
-    return fill if fill.any() else None
+    # Sparse counts, shadows and saturation repeat a spectrum too, but so, nearly, do their rims.
+    rim = binary_dilation(fill) & ~same
+    return fill if rim.any() and nearly[rim].mean() < 0.3 else None
 
 
 def _repeated(edge: Floats) -> Floats:

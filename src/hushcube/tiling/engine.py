@@ -22,7 +22,7 @@ from hushcube.tiling.windows import Window
 log = logging.getLogger(__name__)
 
 # (window, optionally the stored samples of its context) -> its result.
-Work = Callable[..., Array]
+Work = Callable[..., Any]
 Emit = Callable[[Window, Array], None]
 
 _CONNECT_SECONDS = 10

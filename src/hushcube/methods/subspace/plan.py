@@ -1,4 +1,4 @@
-"""What ``nonlocal``, ``eigennet`` and ``auto`` share: to eigen-images, clean, back, rescue."""
+"""What ``nonlocal``, ``eigennet`` and ``auto`` share: to eigen-images, clean, and back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,14 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from hushcube.cube import Floats
+from hushcube.cube import Flags, Floats
 from hushcube.methods.contract import Footprint, Plan
 from hushcube.methods.subspace.basis import Basis, find_basis
 from hushcube.methods.subspace.batches import GUIDES
 from hushcube.methods.subspace.lanes import SIDE
 from hushcube.methods.subspace.pyramid import shrink_pyramid
-from hushcube.methods.subspace.weak_signal import put_back_signal
+from hushcube.methods.subspace.weak_signal import weak_signal
 from hushcube.methods.table import SUBSPACE
+from hushcube.stats.probing import probed_variance
 from hushcube.stats.statistics import Statistics
 from hushcube.tiling.threads import single_threaded_blas
 
@@ -24,6 +25,9 @@ Cleaner = Callable[[Floats], Floats]
 _FEWEST_PIXELS = 16
 # A component this far above the noise would not change visibly, and would strain float32.
 _UNTOUCHABLE = 1e5
+_DROPPED = 1.0
+PROBE = 1.0
+_CROP_SIDE = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +38,60 @@ class SubspacePlan(Plan):
     # What ``clean`` needs for each pixel, besides a few copies of the eigen-images.
     pixel_bytes: int = 0
 
+    # Of the whole scene: its pixels, and the mean of ``error_variance``.
+    pixels: int = 0
+    error: float | None = None
+
+    @classmethod
+    def of(
+        cls, statistics: Statistics, basis: Basis | None, clean: Cleaner, pixel_bytes: int = 0
+    ) -> "SubspacePlan":
+        plan = cls(basis, clean, pixel_bytes, statistics.pixels)
+        if basis is None:
+            return plan
+        step = max(len(statistics.sample) // 4, 1)
+        crops = [_middle(tile) for tile in statistics.sample[step // 2 :: step]]
+        error = np.mean([plan.error_variance(crop, basis.sigma).mean() for crop in crops])
+        return replace(plan, error=float(error))
+
     def __call__(self, tile: Floats) -> Floats:
+        return self.filter(tile)[0]
+
+    def filter(self, tile: Floats) -> tuple[Floats, Flags | None]:
         if self.basis is None:
-            return tile.copy()
-        tile = np.ascontiguousarray(tile)
-        images = self.basis.project(tile)
-        if min(tile.shape[:2]) < SIDE:
-            images *= (1 - 1 / np.maximum(self.basis.variances, 1))[:, None, None]
-        else:
-            images = _sparing_the_strong(self.clean, images, self.basis.variances)
+            return tile.copy(), np.ones(tile.shape, bool)
+        tile, sigma = np.ascontiguousarray(tile), self.basis.sigma.astype(np.float32)
+        images = self._cleaned(self.clean, self.basis.project(tile))
         filtered = self.basis.rebuild(images)
-        with single_threaded_blas():
-            put_back_signal(tile, filtered, self.basis.sigma)
-        return filtered
+        residual = tile - filtered
+        residual /= sigma
+        unfiltered = weak_signal(residual, images[:GUIDES], self.pixels)
+        residual *= sigma
+        filtered += residual
+        return filtered, unfiltered
+
+    def error_variance(self, tile: Floats, sigma: Floats) -> Floats:
+        if self.basis is None:
+            return np.ones(tile.shape, np.float32)
+        # The quick filter errs in the same places as the thorough ones.
+        images = self.basis.project(np.ascontiguousarray(tile))
+        variances = probed_variance(partial(self._cleaned, shrink_pyramid), images)
+        weights = (self.basis.axes**2).astype(np.float32)
+        # The axes were fitted to noisy pixels, and the strongest components just below the noise's
+        # reach were dropped.
+        count, bands = len(images), len(sigma)
+        dropped = np.float32((count + _DROPPED * np.sqrt(self.pixels / bands)) / self.pixels)
+        return np.asarray(np.tensordot(variances, weights * PROBE, (0, 1)) + dropped)
+
+    def expected_error(self) -> float | None:
+        return self.error
+
+    def _cleaned(self, clean: Cleaner, images: Floats) -> Floats:
+        assert self.basis
+        if min(images.shape[1:]) >= SIDE:
+            return _sparing_the_strong(clean, images, self.basis.variances)
+        gains = 1 - 1 / np.maximum(self.basis.variances, 1)
+        return images * gains.astype(np.float32)[:, None, None]
 
     def settings(self) -> dict[str, object]:
         return {"components": 0 if self.basis is None else len(self.basis.variances)}
@@ -54,6 +99,11 @@ class SubspacePlan(Plan):
     def footprint(self) -> Footprint:
         components = 0 if self.basis is None else len(self.basis.variances)
         return replace(SUBSPACE, pixel_bytes=self.pixel_bytes + 4 * 7 * (components + 4))
+
+
+def _middle(tile: Floats) -> Floats:
+    top, left = (max(length - _CROP_SIDE, 0) // 2 for length in tile.shape[:2])
+    return tile[top : top + _CROP_SIDE, left : left + _CROP_SIDE]
 
 
 def basis_of(statistics: Statistics) -> Basis | None:

@@ -1,178 +1,247 @@
 """Put back whatever in the residual is too strong to be noise.
 
-A subspace drops what is rare: one odd pixel, a faint plume. The residual is searched at several
-spatial scales for features of several spectral widths, and for spectra of any shape with too much
-energy. What is found passes unfiltered, so its shape is never guessed.
+A subspace drops what is rare: one odd pixel, a faint plume. So the residual is summed over cells of
+many shapes (pixels, squares, thin strips and the scene's own regions), and each cell's spectrum is
+tested for features of several widths, and for too much energy of any shape. What passes is added
+back as it is, so its spectrum is never guessed.
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+from scipy import ndimage
 
 from hushcube.compiled import kernel
-from hushcube.cube import Floats
+from hushcube.cube import Array, Flags, Floats
+from hushcube.methods.subspace.cells import regions, shapes
+from hushcube.stats.limits import normal_limit, spaced
 from hushcube.tiling.threads import in_threads
-from hushcube.tiling.windows import Window, strips
 
-# Block sides 1, 2, 4, 8 and 16.
-_SCALES = 5
 # Spectral filters: one band, then each the last smoothed by (1, 2, 1) at twice the spacing.
 _WIDTHS = 6
-_LEAST_SPREAD = (1, 0.9, 0.7, 0.5, 0.45, 0.45)
-_MARGIN = 2**_WIDTHS // 2
-# In deviations. Noise passes either test at about one pixel in 50,000.
-_FEATURE_LIMIT, _ENERGY_LIMIT = 5.4, 4.3
-_CALIBRATION_PIXELS = 400
+_MARGIN = 3 * 2**_WIDTHS // 4
+# Noise along the basis mostly passes the filter, so wide responses can be well below 1.
+_LEAST_SPREAD = np.array([1, 0.9, 0.7, 0.5, 0.45, 0.45])[:, None]
+# The chance that noise passes anywhere in a scene, for each family of cells.
+_FALSE_ALARM = 0.01
+# Beside what was found, and in its bands, this many standard deviations are enough.
+_NEARBY_LIMIT = 2.6
+_NEARBY_CELLS = 9
+# A response counts in full once it passes its limit by this share.
+_RAMP = 0.12
+_CALIBRATION_CELLS = 400
+_CHUNK_SAMPLES = 500_000
 
 
-def put_back_signal(noisy: Floats, filtered: Floats, sigma: Floats) -> None:
-    """Change ``filtered`` in place. Both are C-contiguous float32 (rows, cols, bands)."""
-    rows, cols, bands = noisy.shape
-    levels, per_sigma = sigma.astype(np.float32), (1 / sigma).astype(np.float32)
-    step = _spacing(rows * cols)
-    sample = (noisy.reshape(-1, bands)[::step] - filtered.reshape(-1, bands)[::step]) * per_sigma
-    limits = _limits(sample)
-    coarse = np.zeros((-(-rows // 2), -(-cols // 2), bands), np.float32)
+def weak_signal(residual: Floats, guides: Floats, scene_pixels: int) -> Flags:
+    """Turn the (rows, cols, bands) ``residual``, in units of the noise, into its weak signal.
 
-    def search_strip(window: Window) -> None:
-        residual = noisy[window.slices] - filtered[window.slices]
-        residual *= per_sigma
-        _search(residual, *limits, 1, levels, filtered[window.slices], coarse[window.top // 2 :])
+    ``guides`` are the leading eigen-images, cleaned. Returns the samples that pass unfiltered.
+    """
+    rows, cols, bands = residual.shape
+    flat, tiles = residual.reshape(-1, bands), max(scene_pixels / (rows * cols), 1)
+    limits, step = _limits(flat, scene_pixels), max(_CHUNK_SAMPLES // bands, 1)
+    found = np.zeros_like(flat)
 
-    in_threads(search_strip, strips(noisy.shape, 250_000, multiple=2))
-    for scale in range(1, _SCALES):
-        residual, cells = coarse, coarse.reshape(-1, bands)
-        coarse = np.zeros((-(-len(residual) // 2), -(-residual.shape[1] // 2), bands), np.float32)
-        _search(
-            residual, *_limits(cells[:: _spacing(len(cells))]), 2**scale, levels, filtered, coarse
-        )
+    def search(start: int) -> None:
+        part = slice(start, start + step)
+        _search(flat[part], *limits, flat[:0], found[part])
+        flat[part] -= found[part]
+
+    in_threads(search, range(0, len(flat), step))
+    unfiltered = (found != 0).reshape(residual.shape)
+    _sweep(flat, found, regions(guides).ravel(), tiles)
+    found = found.reshape(residual.shape)
+    if min(rows, cols) > 1:
+        corners = [
+            np.s_[i : rows // 2 * 2 : 2, j : cols // 2 * 2 : 2] for i in (0, 1) for j in (0, 1)
+        ]
+        binned = residual[corners[0]] + residual[corners[1]]
+        binned += residual[corners[2]] + residual[corners[3]]
+        binned *= np.float32(0.5)
+        if (smooth := _in_shapes(binned, tiles)) is not None:
+            for corner in corners:
+                found[corner] += smooth
+    residual[:] = found
+    return unfiltered
 
 
-def _spacing(pixels: int) -> int:
-    # Odd, so that it seldom divides the width and the sample does not run down one column.
-    return pixels // _CALIBRATION_PIXELS | 1
+def _in_shapes(binned: Floats, tiles: float) -> Floats | None:
+    """The signal in each pixel of 2x2 sums whose noise has a standard deviation of 1."""
+    flat = binned.reshape(-1, binned.shape[2])
+    found = np.zeros_like(flat)
+
+    def sweeps() -> Iterator[tuple[Array, float]]:
+        return ((labels.ravel(), tiles * kin) for labels, kin in shapes(*binned.shape[:2]))
+
+    if not sum(_sweep(flat, found, labels, repeats) for labels, repeats in sweeps()):
+        return None
+    # The faint rim of what was found, and what a cell's edge cut off.
+    touched = (np.abs(found) > 0.05).reshape(binned.shape)
+    near = ndimage.maximum_filter(touched, (_NEARBY_CELLS, _NEARBY_CELLS, 1)).reshape(flat.shape)
+    close = near.any(axis=1)
+    for labels, repeats in sweeps():
+        _sweep(flat, found, np.where(close, labels, -1), repeats, near)
+    return np.asarray(found.reshape(binned.shape) * np.float32(0.5))
+
+
+def _sweep(
+    residual: Floats, found: Floats, labels: Array, repeats: float, near: Flags | None = None
+) -> bool:
+    """Move each cell's significant mean from ``residual`` to ``found``. Label -1 is no cell."""
+    counts = np.bincount(labels + 1)[1:]
+    if not (used := np.flatnonzero(counts)).size:
+        return False
+    labels = np.where(labels < 0, -1, np.cumsum(counts > 0)[labels] - 1)
+    roots = np.sqrt(counts[used], dtype=np.float32)[:, None]
+    sums, allowed = np.zeros((2, len(used), residual.shape[1]), np.float32)
+    _sum(residual, labels, sums)
+    sums /= roots
+    if near is not None:
+        _sum(near, labels, allowed)
+        allowed = (allowed > 0.5 * roots**2).astype(np.float32)
+    passed = np.zeros_like(sums)
+    limits = _limits(sums, repeats * len(used))
+    _search(sums, *limits, allowed[: 0 if near is None else None], passed)
+    hit = passed.any(axis=1)
+    members = np.flatnonzero(hit[labels] & (labels >= 0))
+    means = (passed / roots)[labels[members]]
+    residual[members] -= means
+    found[members] += means
+    return bool(len(members))
+
+
+def _limits(cells: Floats, tests: float) -> tuple[Floats, float, float, float]:
+    """Limits for unit white noise, moved where most cells plainly differ from that.
+
+    They are each response's standard deviation; how many of those a feature needs; the energy of a
+    spectrum; and how much higher one band must be, where the noise is as lopsided as counts are.
+    """
+    sample, bands = np.ascontiguousarray(spaced(cells, _CALIBRATION_CELLS)), cells.shape[1]
+    norms, doubt = _norms(bands), 3 / np.sqrt(len(sample))
+    spread = 1.25 * _mean_sizes(sample, norms)
+    spread = np.clip(1, spread * (1 - doubt), np.maximum(spread * (1 + doubt / 2), _LEAST_SPREAD))
+    spread = np.maximum(spread, _LEAST_SPREAD)
+    limit = normal_limit(2 * tests * bands, _FALSE_ALARM)
+    # The cube root of a chi-squared variable is close to normal (Wilson and Hilferty 1931).
+    roots = np.cbrt(np.einsum("pb,pb->p", sample, sample))
+    middle = max(float(np.median(roots)) if len(sample) > 30 else 0, np.cbrt(bands))
+    scatter = 1.48 * np.median(np.abs(roots - middle)) * (1 - doubt)
+    scatter = max(scatter, np.cbrt(bands) * np.sqrt(2 / 9 / bands))
+    energy = (middle + normal_limit(tests, 2 * _FALSE_ALARM) * scatter) ** 3
+    # The first term of Cornish and Fisher's expansion.
+    skew = max(float(np.median(np.mean(sample**3, axis=0))) - doubt / np.sqrt(bands) * 4, 0)
+    return (norms * spread).astype(np.float32), limit, float(energy), skew * limit**2 / 4
 
 
 @cache
-def _filters(bands: int) -> tuple[Floats, Floats]:
-    """What ``_search`` computes for each pixel, as widths * bands unit columns, and their norms."""
-    response = np.pad(np.eye(bands, dtype=np.float32), ((0, 0), (_MARGIN, _MARGIN)))
-    responses = []
+def _norms(bands: int) -> Floats:
+    """Of the filter behind each response, as (widths, bands)."""
+    taps, norms = np.ones(1), []
     for width in range(_WIDTHS):
-        responses.append(response[:, _MARGIN:-_MARGIN])
-        response = 2 * response + np.roll(response, 2**width, 1) + np.roll(response, -(2**width), 1)
-    filters = np.hstack(responses)
-    norms = np.linalg.norm(filters, axis=0)
-    return filters / norms, norms
+        norms.append(np.sqrt(ndimage.convolve1d(np.ones(bands), taps**2, mode="constant")))
+        taps = np.convolve(taps, np.insert([1.0, 2, 1], np.repeat([1, 2], 2**width - 1), 0))
+    return np.array(norms, np.float32)
 
 
-def _limits(sample: Floats) -> tuple[Floats, float]:
-    """Thresholds for unit white noise, moved where most of the residual clearly differs."""
-    count, bands = sample.shape
-    filters, norms = _filters(bands)
-    spread = 1.25 * np.abs(sample @ filters).clip(max=3).mean(axis=0)
-    # Noise along the basis mostly passes the filter, so wide responses can be well below 1.
-    doubt, floors = 3 / np.sqrt(count), np.repeat(_LEAST_SPREAD, bands)
-    spread = np.clip(1, spread * (1 - doubt), np.maximum(spread * (1 + doubt / 2), floors))
-    features = _FEATURE_LIMIT * norms * spread
-    # The cube root of a chi-squared variable is close to normal (Wilson and Hilferty 1931).
-    roots = np.cbrt(np.einsum("pb,pb->p", sample, sample))
-    middle = max(float(np.median(roots)) if count > 30 else 0, np.cbrt(bands))
-    scatter = 1.48 * np.median(np.abs(roots - middle)) * (1 - doubt)
-    energy = (middle + _ENERGY_LIMIT * max(scatter, np.cbrt(bands) * np.sqrt(2 / 9 / bands))) ** 3
-    return features.astype(np.float32).reshape(_WIDTHS, bands), float(energy)
+@kernel(fastmath=True)
+def _sum(values: Array, labels: Array, sums: Floats) -> None:
+    for pixel in range(len(labels)):
+        if labels[pixel] >= 0:
+            row, total = values[pixel], sums[labels[pixel]]
+            for band in range(len(row)):
+                total[band] += row[band]
+
+
+@kernel(fastmath=True, inline="always")
+def _respond(spectrum: Floats, responses: Floats) -> None:
+    margin, count = np.uint64(_MARGIN), np.uint64(len(spectrum))
+    for band in range(count):
+        responses[0, margin + band] = spectrum[band]
+    for width in range(_WIDTHS - 1):
+        gap, start = np.uint64(1 << width), np.uint64(2 * _MARGIN // 3)
+        for i in range(count + start):
+            at = start + i
+            sides = responses[width, at - gap] + responses[width, at + gap]
+            responses[width + 1, at] = sides + np.float32(2) * responses[width, at]
+
+
+@kernel(fastmath=True)
+def _mean_sizes(cells: Floats, norms: Floats) -> Floats:
+    responses = np.zeros((_WIDTHS, cells.shape[1] + 2 * _MARGIN), np.float32)
+    sizes = np.zeros(norms.shape, np.float32)
+    for cell in range(len(cells)):
+        _respond(cells[cell], responses)
+        for width in range(_WIDTHS):
+            for band in range(np.uint64(cells.shape[1])):
+                size = abs(responses[width, np.uint64(_MARGIN) + band]) / norms[width, band]
+                sizes[width, band] += min(size, np.float32(3))
+    return sizes / len(cells)
 
 
 @kernel(fastmath=True)
 def _search(
-    residual: Floats,
-    features: Floats,
+    cells: Floats,
+    spreads: Floats,
+    limit: float,
     energy: float,
-    side: int,
-    sigma: Floats,
-    filtered: Floats,
-    coarse: Floats,
+    skew: float,
+    near: Floats,
+    found: Floats,
 ) -> None:
-    """Test each cell of ``side`` pixels, and sum what is left of the residual into ``coarse``."""
-    rows, cols, bands = residual.shape
-    responses = np.zeros((_WIDTHS, bands + 3 * _MARGIN), np.float32)
-    found = np.zeros(bands, np.float32)
-    margin, count = np.uint64(3 * _MARGIN // 2), np.uint64(bands)
-    for row in range(rows):
-        for col in range(cols):
-            power, hits = np.float32(0), np.int32(0)
-            for band in range(count):
-                responses[0, margin + band] = value = residual[row, col, band]
-                power += value * value
-                coarse[row // 2, col // 2, band] += np.float32(0.5) * value
+    """Fill ``found``. ``near`` is empty, or 1 in the only bands that count, at the lower limit."""
+    bands, margin = cells.shape[1], np.uint64(_MARGIN)
+    responses = np.zeros((_WIDTHS, bands + 2 * _MARGIN), np.float32)
+    per_limit, ratios = np.empty_like(spreads), np.empty_like(spreads)
+    weights = np.empty(bands, np.float32)
+    for width in range(_WIDTHS):
+        least = (_NEARBY_LIMIT if len(near) else limit) + skew * 0.7**width
+        for band in range(bands):
+            per_limit[width, band] = 1 / (spreads[width, band] * least)
+    for cell in range(len(cells)):
+        spectrum, power, hits = cells[cell], np.float32(0), np.int32(0)
+        _respond(spectrum, responses)
+        for band in range(bands):
+            power += spectrum[band] * spectrum[band]
+        for width in range(_WIDTHS):
+            for band in range(np.uint64(bands)):
+                ratios[width, band] = abs(responses[width, margin + band]) * per_limit[width, band]
+                hits = np.int32(hits + np.int32(ratios[width, band] > np.float32(1)))
+        if hits == 0 and power <= energy:
+            continue
+        if len(near):
             for width in range(_WIDTHS):
-                for band in range(count):
-                    hits = np.int32(
-                        hits
-                        + np.int32(abs(responses[width, margin + band]) > features[width, band])
-                    )
-                if width + 1 < _WIDTHS:
-                    gap, start = np.uint64(1 << width), np.uint64(_MARGIN)
-                    for i in range(count + np.uint64(_MARGIN)):
-                        at = start + i
-                        responses[width + 1, at] = (
-                            responses[width, at - gap]
-                            + responses[width, at + gap]
-                            + np.float32(2) * responses[width, at]
-                        )
-            if hits == 0 and power <= energy:
-                continue
-            _choose(responses[:, margin:], features, found)
-            # Only if the features do not explain the excess is the whole spectrum put back.
-            left = np.float32(0)
-            for band in range(bands):
-                left += (residual[row, col, band] - found[band]) ** 2
-            for band in range(bands):
-                if left > energy:
-                    found[band] = residual[row, col, band]
-                coarse[row // 2, col // 2, band] -= np.float32(0.5) * found[band]
-                found[band] *= sigma[band] / side
-            _spread(found, row, col, side, filtered)
+                for band in range(bands):
+                    ratios[width, band] *= near[cell, band]
+        _weigh(ratios, weights)
+        # Only if the features do not explain the excess is the whole spectrum put back.
+        left = np.float32(0)
+        for band in range(bands):
+            left += (spectrum[band] * (1 - weights[band])) ** 2
+        whole = 0.0 if len(near) else min((left / energy - 1) / (_RAMP / 2), 1)
+        for band in range(bands):
+            found[cell, band] = spectrum[band] * max(weights[band], whole)
 
 
 @kernel()
-def _choose(responses: Floats, features: Floats, found: Floats) -> None:
-    """The residual in the bands around each significant response, at its best width; else 0."""
-    bands = len(found)
+def _weigh(ratios: Floats, weights: Floats) -> None:
+    """Up to 1 in the bands around each response past its limit, at its best width; else 0."""
+    bands = len(weights)
     for band in range(bands):
-        found[band] = 0
+        weights[band] = 0
     for band in range(bands):
         best, ratio = -1, np.float32(1)
         for width in range(_WIDTHS):
-            if abs(responses[width, band]) > ratio * features[width, band]:
-                best, ratio = width, abs(responses[width, band]) / features[width, band]
+            if ratios[width, band] > ratio:
+                best, ratio = width, ratios[width, band]
         if best < 0:
             continue
         # A wide filter also answers far beside a strong narrow feature; only peaks count.
         peak = True
         for other in range(max(band - (1 << best), 0), min(band + (1 << best) + 1, bands)):
             for width in range(best + 1):
-                peak &= (
-                    abs(responses[width, other]) <= np.float32(1.2) * ratio * features[width, other]
-                )
+                peak &= ratios[width, other] <= np.float32(1.2) * ratio
         reach = (1 << best) + 1
         for other in range(max(band - reach, 0), min(band + reach + 1, bands) if peak else 0):
-            found[other] = responses[0, other]
-
-
-@kernel(fastmath=True)
-def _spread(spectrum: Floats, row: int, col: int, side: int, filtered: Floats) -> None:
-    """Add a cell's spectrum to its pixels; a large cell fades into its neighbours."""
-    rows, cols, bands = filtered.shape
-    fade = side // 4
-    for i in range(max(row * side - fade, 0), min((row + 1) * side + fade, rows)):
-        down = min(i - row * side + fade + 0.5, (row + 1) * side + fade - i - 0.5) / max(
-            2 * fade, 0.5
-        )
-        for j in range(max(col * side - fade, 0), min((col + 1) * side + fade, cols)):
-            across = min(j - col * side + fade + 0.5, (col + 1) * side + fade - j - 0.5) / max(
-                2 * fade, 0.5
-            )
-            weight = np.float32(min(down, 1) * min(across, 1))
-            for band in range(bands):
-                filtered[i, j, band] += weight * spectrum[band]
+            weights[other] = max(weights[other], min((ratio - 1) / _RAMP, 1))

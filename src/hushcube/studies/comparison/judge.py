@@ -48,7 +48,7 @@ class Judge:
         noisy, self.baseline = np.asarray(case.noisy.data), list[Trial]()
         if case.clean is None:
             self._survey = survey(case.noisy, repair=False)
-            if self._survey.statistics is None:
+            if not self._survey.sigma.any():
                 raise InputError(f"no band of {case.name} varies: there is nothing to compare on")
             self.album = Album(case, choices, self._survey.sigma)
             self._keep(self._blank, noisy)
@@ -85,7 +85,7 @@ class Judge:
         return replace(trial, file=saved)
 
     def _residual_values(self, estimate: Floats) -> dict[str, float]:
-        change = Change(self._case.noisy, Cube(estimate), self._survey.scene.validity)
+        change = Change(self._case.noisy, Cube(estimate), self._survey.validity)
         residual = measure_residual(change)
         removed = residual.size * change.span / self._survey.sigma[change.numbers]
         return {

@@ -1,1 +1,0 @@
-"""The survey of a scene: valid samples, noise, faults and spectral basis."""

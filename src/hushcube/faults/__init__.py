@@ -1,0 +1,1 @@
+"""What is wrong with a scene besides white noise: one file per fault, behind one contract."""

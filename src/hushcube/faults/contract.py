@@ -1,0 +1,95 @@
+"""What the survey and the tiles ask of a fault.
+
+A fault is a module with a function ``detect(evidence)``. It returns a ``Correction`` if the scene
+shows the fault beyond chance, and otherwise None.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hushcube.cube import Array, Floats
+from hushcube.scene.naming import name_bands
+from hushcube.scene.tiles import Tile, Units
+
+
+class Finding(NamedTuple):
+    """An entry of ``Survey.as_dict``, and the same in one sentence. Entries of one key add up."""
+
+    key: str
+    data: Any
+    sentence: str
+
+
+@dataclass(frozen=True, eq=False)
+class Legend:
+    """From the bands and units of the tiles to those of the user's cube."""
+
+    bands: int
+    usable: Array
+    units: Units
+
+    def numbers(self, bands: Array) -> list[int]:
+        return [int(number) for number in self.usable[bands]]
+
+    def name(self, bands: Array) -> str:
+        return name_bands(self.numbers(bands))
+
+    def per_band(self, values: Floats, bands: Array | slice = slice(None)) -> Floats:
+        """``values`` in their places among all the cube's bands, with 0 in the others."""
+        full = np.zeros(self.bands)
+        full[self.usable[bands]] = values
+        return full
+
+
+class Correction(ABC):
+    """Frozen and picklable. It gives the same values however the scene is cut into tiles."""
+
+    @property
+    def halo(self) -> int:
+        """The pixels of context that ``apply`` needs on each side."""
+        return 0
+
+    @abstractmethod
+    def apply(self, tile: Tile) -> Tile:
+        """A new tile, made with ``Tile.replaced``, ``destriped`` or ``transformed``."""
+
+    @abstractmethod
+    def finding(self, legend: Legend) -> Finding: ...
+
+
+@dataclass(frozen=True, eq=False)
+class LeftAlone(Correction):
+    """Something that could be a fault or the scene. The scene wins, and the user is told."""
+
+    what: str
+    remedy: str
+    bands: Array | None = None
+
+    def apply(self, tile: Tile) -> Tile:
+        return tile
+
+    def finding(self, legend: Legend) -> Finding:
+        what = self.what if self.bands is None else f"{self.what} in {legend.name(self.bands)}"
+        return Finding("left_alone", [what], f"Seen and left: {what}. {self.remedy}")
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """A scene's corrections, in order. The survey's sample and the tiles get the same one."""
+
+    corrections: tuple[Correction, ...] = ()
+
+    def __bool__(self) -> bool:
+        return not all(isinstance(correction, LeftAlone) for correction in self.corrections)
+
+    @property
+    def halo(self) -> int:
+        return sum(correction.halo for correction in self.corrections)
+
+    def apply(self, tile: Tile) -> Tile:
+        for correction in self.corrections:
+            tile = correction.apply(tile)
+        return tile

@@ -1,0 +1,148 @@
+"""Dead and stuck lines and pixels: they lack the noise of those around them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from hushcube.cube import Array, Flags, Floats
+from hushcube.faults.contract import Correction, Finding, Legend
+from hushcube.faults.evidence import Evidence
+from hushcube.scene.lines import WIDEST_RUN, live_neighbours
+from hushcube.scene.tiles import Tile
+from hushcube.stats.factors import FactorModel, box_sum
+from hushcube.stats.limits import too_many
+from hushcube.tiling.windows import Window
+
+_NAMES = ("columns", "rows")
+# A step along a line is calm below this many standard deviations: a stuck element may still jitter.
+_CALM = 0.35
+_LEAST_CALM_SHARE = 0.9
+# So many steps of a long line settle the matter.
+_STEPS = 48
+# With fewer bands, a grey pixel has one value in all of them too often.
+_FEWEST_BANDS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class DeadLines(Correction):
+    # The axis that the lines run along, and (lines, bands) flags.
+    axis: int
+    dead: Flags
+    # None while the lines are only bridged from their neighbours.
+    model: FactorModel | None = None
+
+    @property
+    def halo(self) -> int:
+        return WIDEST_RUN + 2 * FactorModel.halo
+
+    def apply(self, tile: Tile) -> Tile:
+        dead = self.dead[tile.window.slices[1 - self.axis]]
+        line, band = np.nonzero(dead)
+        if not len(line):
+            return tile
+        before, after = (side[line, band] for side in live_neighbours(dead))
+        share = (line - before) * (after > before) / np.maximum(after - before, 1)
+        values = tile.values.copy()
+        view = np.moveaxis(values, self.axis, 0)
+        view[:, line, band] = (1 - share) * view[:, before, band] + share * view[:, after, band]
+        bands, place = np.unique(band, return_inverse=True)
+        for model in [self.model] * 2 if self.model else ():
+            guess, _ = model.predict(values, bands)
+            view[:, line, band] = np.moveaxis(guess, self.axis, 0)[:, line, place]
+        return tile.replaced(values, (line, slice(None), band) if self.axis else (..., line, band))
+
+    def finding(self, legend: Legend) -> Finding:
+        along, bands = _NAMES[self.axis], np.flatnonzero(self.dead.any(axis=0))
+        data = [
+            {"along": along, "band": number, "lines": np.flatnonzero(self.dead[:, band]).tolist()}
+            for band, number in zip(bands, legend.numbers(bands), strict=True)
+        ]
+        sentence = f"Dead or stuck {along}, rebuilt ({self.dead.sum():,} in all)"
+        return Finding("dead_lines", data, f"{sentence}: {legend.name(bands)}.")
+
+
+def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
+    """A binomial test of each line's calm steps against those of the live lines beside it."""
+    shape = evidence.scene.shape
+    if shape[1 - axis] <= WIDEST_RUN:
+        return None
+    calm_limit, stride = _CALM * evidence.model.residual_sigma, max(shape[axis] // _STEPS, 1)
+
+    def count(tile: Tile) -> tuple[slice, Array, Floats]:
+        """Per line and band: the steps that are valid, calm and nil; and the highest value."""
+        values = np.moveaxis(tile.values, axis, 0)
+        first = -tile.window.slices[axis].start % stride
+        here, there = slice(first, -1, stride), slice(first + 1, None, stride)
+        sizes = np.abs(values[there] - values[here])
+        if (missing := tile.missing) is not None:
+            missing = np.moveaxis(missing, axis, 0)
+            sizes[missing[here] | missing[there]] = np.nan
+        kinds = (sizes >= 0, sizes <= calm_limit, sizes == 0)
+        tallies = np.stack([kind.sum(axis=0, dtype=np.uint8) for kind in kinds])
+        return tile.window.slices[1 - axis], tallies, values[here].max(axis=0, initial=-np.inf)
+
+    tallies = np.zeros((3, shape[1 - axis], shape[2]), np.uint8)
+    highest = np.full(tallies.shape[1:], -np.inf, np.float32)
+    for lines, part, top in evidence.over(Window.whole(shape), count):
+        tallies[:, lines] += part
+        highest[lines] = np.maximum(highest[lines], top)
+    steps, calm, nil = tallies
+    dead = (steps > 0) & (calm >= _LEAST_CALM_SHARE * steps)
+    # In most bands at once, jitter is the noise of a dark line, and a spectrum is paint.
+    for line in np.flatnonzero(dead.sum(axis=1) > shape[2] / 2):
+        dead[line] &= (nil[line] == steps[line]) & (np.ptp(highest[line, dead[line]]) == 0)
+    line, band = np.nonzero(dead)
+    before, after = (side[line, band] for side in live_neighbours(dead | (steps == 0)))
+    # Shadow and saturation set in gradually, and a fault does not.
+    chance = np.maximum(*((calm[s, band] + 2.0) / (steps[s, band] + 3.0) for s in (before, after)))
+    narrow = np.maximum(abs(after - line), abs(before - line)) <= WIDEST_RUN
+    counts = calm[line, band].astype(int), steps[line, band].astype(int)
+    dead[line, band] = narrow & too_many(*counts, chance, dead.size)
+    if not dead.any():
+        return None
+    bridged = DeadLines(axis, dead)
+    return replace(bridged, model=evidence.after(bridged).model)
+
+
+@dataclass(frozen=True, eq=False)
+class DeadPixels(Correction):
+    """Lone pixels that read exactly one value in every band."""
+
+    # A brighter one may be a saturated highlight.
+    brightest: float
+    # Of the sample's pixels.
+    share: float = 0.0
+
+    @property
+    def halo(self) -> int:
+        return 2
+
+    def locate(self, tile: Tile) -> Flags:
+        values = tile.values
+        flat = (values[..., 0] == values[..., -1]) & (values[..., 0] < self.brightest)
+        flat[flat] = np.ptp(values[flat], axis=1) == 0
+        if flat.any():
+            # Sparse counts and clipped shadows are flat by chance, among pixels that nearly are.
+            nearly = (values == values[..., :1]).mean(axis=2) > 0.25
+            flat &= ndimage.convolve(nearly.astype(np.uint8), np.ones((5, 5), np.uint8)) <= 2
+        return np.asarray(flat & tile.present)
+
+    def apply(self, tile: Tile) -> Tile:
+        if not (dead := self.locate(tile)).any():
+            return tile
+        values, alive = tile.values.copy(), ~dead[..., None]
+        values[dead] = box_sum(values * alive)[dead] / box_sum(alive.astype(np.float32))[dead]
+        return tile.replaced(values, dead)
+
+    def finding(self, legend: Legend) -> Finding:
+        sentence = f"Dead pixels, rebuilt from their neighbours: {100 * self.share:.2g} % of all."
+        return Finding("dead_pixel_share", self.share, sentence)
+
+
+def detect_pixels(evidence: Evidence) -> Correction | None:
+    if evidence.bands < _FEWEST_BANDS or evidence.values.coarse(evidence.model.sigma).mean() > 0.5:
+        return None
+    pixels = DeadPixels(float(np.quantile(evidence.glance[::7], 0.9)))
+    count = sum(np.count_nonzero(pixels.locate(tile)) for tile in evidence.tiles)
+    return replace(pixels, share=count / evidence.pixels) if count else None

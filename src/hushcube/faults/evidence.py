@@ -1,0 +1,97 @@
+"""What a detector may look at: a sample of the scene, rid of the faults found so far."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from hushcube.cube import Array, Floats
+from hushcube.faults.contract import Chain, Correction
+from hushcube.scene.tiles import Scene, Tile
+from hushcube.scene.values import Values
+from hushcube.stats.factors import FactorModel
+from hushcube.stats.limits import spaced
+from hushcube.tiling.threads import in_threads, thread_count
+from hushcube.tiling.windows import Window, strips
+
+Result = TypeVar("Result")
+
+_MODEL_SAMPLES = 1_500_000
+_GLANCE_PIXELS = 6000
+_STRIP_SAMPLES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user knows and the scene cannot show."""
+
+    # The direction of the stripes, in degrees anticlockwise from the columns.
+    stripes: float | None = None
+    # The repairs that were asked for by name, which are then made even in doubtful cases.
+    named: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    scene: Scene
+    values: Values
+    # The sample after ``chain``: the whole scene alone, if it is small.
+    tiles: list[Tile]
+    hints: Hints = field(default_factory=Hints)
+    chain: Chain = field(default_factory=Chain)
+
+    def after(self, correction: Correction) -> "Evidence":
+        tiles = in_threads(correction.apply, self.tiles)
+        later = replace(self, tiles=tiles, chain=Chain((*self.chain.corrections, correction)))
+        if all(new is old for new, old in zip(tiles, self.tiles, strict=True)):
+            vars(later).update(vars(self) | vars(later))
+        return later
+
+    @property
+    def bands(self) -> int:
+        return self.scene.shape[2]
+
+    @cached_property
+    def pixels(self) -> int:
+        """How many of the sample's pixels have data."""
+        return sum(tile.pixels for tile in self.tiles)
+
+    def pick(self, arrays: list[Array], most: int = _GLANCE_PIXELS) -> Array:
+        """From one (rows, cols, n) array for each tile, the same ``most`` pixels every time."""
+        pairs = zip(self.tiles, arrays, strict=True)
+        share = -(-most // len(arrays))
+        return np.concatenate([spaced(tile.spectra(array), share) for tile, array in pairs])
+
+    @cached_property
+    def glance(self) -> Floats:
+        """Some spectra from all over the sample."""
+        return self.pick([tile.values for tile in self.tiles])
+
+    @cached_property
+    def model(self) -> FactorModel:
+        most = max(_MODEL_SAMPLES // self.bands, 20 * self.bands)
+        return FactorModel.fit(self.values.fenced(self.pick([t.values for t in self.tiles], most)))
+
+    @cached_property
+    def residuals(self) -> list[Floats]:
+        """For each tile, the model's residuals; 0 where samples are missing."""
+        residuals = [self.model.residual(self.values.fenced(tile.values)) for tile in self.tiles]
+        for tile, residual in zip(self.tiles, residuals, strict=True):
+            if (missing := tile.missing) is not None:
+                residual[missing] = 0
+        return residuals
+
+    def over(self, area: Window, work: Callable[[Tile], Result]) -> Iterator[Result]:
+        """What ``work`` makes of each strip of the corrected scene in ``area``, in order."""
+        if self.tiles[0].window == area:
+            yield work(self.tiles[0])
+            return
+        windows = [
+            Window(area.top + strip.top, area.top + strip.bottom, area.left, area.right)
+            for strip in strips((*area.shape, self.bands), _STRIP_SAMPLES, multiple=8)
+        ]
+        for start in range(0, len(windows), thread_count()):
+            batch = windows[start : start + thread_count()]
+            yield from in_threads(lambda part: work(self.chain.apply(self.scene.read(part))), batch)

@@ -1,0 +1,39 @@
+"""The last step, which trusts none before it: a band that came to harm is given back."""
+
+import numpy as np
+
+from hushcube.cube import Flags, Floats
+from hushcube.stats.limits import normal_limit
+
+# Of a band's standard deviation: a smaller shift of its mean harms nobody.
+_SHIFT = 0.02
+# The most that clipping at a limit moves a mean, in standard deviations of the noise.
+_CLIPPING_BIAS = 1.5
+# The share of what was removed that pixels two apart may have in common, in every direction.
+_STRUCTURE = 0.3
+_FEWEST_PIXELS = 16
+_PIXELS = 16_000
+
+
+def harmed_bands(before: Floats, after: Floats, judged: Flags | None, clipped: Floats) -> Flags:
+    """The bands that lost structure or shifted their mean by more than their noise can explain.
+
+    ``judged`` marks the samples that were neither missing nor replaced, and ``clipped`` is each
+    band's share of samples at a limit.
+    """
+    step = max(before.shape[0] * before.shape[1] // _PIXELS, 1)
+    removed = before - after if judged is None else (before - after) * judged
+    count = np.full(before.shape[2], before[..., 0].size) if judged is None else judged.sum((0, 1))
+    count, limit = np.maximum(count, 1), normal_limit(before.shape[2])
+    shift = removed.sum(axis=0).sum(axis=0, dtype=float) / count
+    power = np.einsum("ijb,ijb->jb", removed, removed).sum(axis=0, dtype=float) / count
+    allowed = np.sqrt(power) * (limit / np.sqrt(count) + _CLIPPING_BIAS * clipped)
+    harmed: Flags = ~(np.abs(shift) <= allowed + _SHIFT * before[::step].std(axis=(0, 1)))
+    if min(before.shape[:2]) > 3:
+        pairs = [
+            (removed[:-2:step], removed[2::step]),
+            (removed[::step, :-2], removed[::step, 2:]),
+        ]
+        shared = np.min([np.einsum("ijb,ijb->b", a, b) / a[..., 0].size for a, b in pairs], axis=0)
+        harmed |= shared - shift**2 > power * (_STRUCTURE + limit * np.sqrt(step / count))
+    return harmed & (count >= _FEWEST_PIXELS)

@@ -1,0 +1,98 @@
+"""Dense impulses: samples that take a few stuck values, or any value, whatever the scene."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from hushcube.cube import Array, Flags, Floats
+from hushcube.faults.contract import Correction, Finding, Legend
+from hushcube.faults.evidence import Evidence
+from hushcube.faults.likelihood import BINS, MOST_SHARE, Mixture, Readings, Samples, improve, start
+from hushcube.stats.limits import normal_limit
+
+# Rarer impulses are left to `spikes`.
+_LEAST_SHARE = 0.004
+_FEWEST_PIXELS = 400
+_PIXELS = 4000
+# More peaks than this are the steps of a coarse scale.
+_MOST_PEAKS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Impulses(Readings):
+    def finding(self, legend: Legend) -> Finding:
+        share = self.mixture.share
+        sentence = f"Impulses, replaced (up to {100 * share.max():.2g} % of a band)"
+        data = legend.per_band(share, self.bands)
+        return Finding("impulse_share", data, f"{sentence}: {legend.name(self.bands)}.")
+
+
+def detect(evidence: Evidence) -> Correction | None:
+    """A likelihood-ratio test of the mixture against clipped Gaussian noise, in each band."""
+    values, limit = evidence.values, normal_limit(evidence.bands)
+    if evidence.pixels < _FEWEST_PIXELS or not len(bands := _suspects(evidence, limit)):
+        return None
+    samples = Samples.of(evidence, evidence, bands, _PIXELS)
+    plain = start(samples, values.floor[bands], values.ceiling[bands])
+    _, without = improve(plain, samples, 2 + 6 * bool(values.piled[bands].any()))
+    peaks = _peaks(plain, samples.read)
+    flat = np.where(peaks.any(axis=1, keepdims=True), 0, 0.1) * np.full(BINS, 1 / BINS)
+    mixture, likelihood = improve(plain._replace(peaks=peaks, flat=flat), samples, 12)
+    found = (2 * (likelihood - without) > limit**2) & (mixture.share > _LEAST_SHARE)
+    found &= mixture.share < MOST_SHARE
+    found &= np.sqrt(mixture.variance) > 2 * values.step[bands]
+    if found.any():
+        found[found] = _blind_to_the_scene(evidence, bands[found], mixture.only(found))
+    if not found.any():
+        return None
+    first = Impulses(bands[found], ((evidence.model, mixture.only(found)),), values.fence)
+    return first.refined(evidence, 1 + (mixture.share[found].sum() > 0.01 * evidence.bands))
+
+
+def _suspects(evidence: Evidence, limit: float) -> Array:
+    """The bands with piled values, or whose residuals fail Jarque and Bera's test of normality."""
+    errors = evidence.pick(evidence.residuals)
+    errors = errors - errors.mean(axis=0)
+    squares, count = errors**2, len(errors)
+    power = np.maximum(squares.mean(axis=0), 1e-12)
+    skew = np.mean(squares * errors, axis=0) / power**1.5 / np.sqrt(6 / count)
+    tails = (np.mean(squares**2, axis=0) / power**2 - 3) / np.sqrt(24 / count)
+    suspect = (np.hypot(skew, tails) > limit + 1) | (evidence.values.piled > _LEAST_SHARE)
+    return np.flatnonzero(suspect & ~evidence.values.coarse(evidence.model.residual_sigma))
+
+
+def _peaks(mixture: Mixture, read: Floats) -> Floats:
+    """The share of the samples by which each bin exceeds those around it, if that is plain."""
+    places = np.clip((read - mixture.low[:, None]) / mixture.step[:, None], 0, BINS - 1).astype(int)
+    counts = np.array([np.bincount(row, minlength=BINS) for row in places])
+    around = ndimage.median_filter(counts, (1, 13))
+    peaks = counts - around > normal_limit(counts.size) * np.sqrt(around + 1) + 0.3 * around
+    peaks &= np.count_nonzero(np.diff(peaks), axis=1, keepdims=True) <= 2 * _MOST_PEAKS
+    # A stuck value may jitter into the next bins.
+    mass = np.maximum(counts - around, 1) * ndimage.maximum_filter1d(peaks, 5) / read.shape[1]
+    return np.asarray(mass / np.maximum(mass.sum(axis=1, keepdims=True) / 0.8, 1))
+
+
+def _blind_to_the_scene(evidence: Evidence, bands: Array, mixture: Mixture) -> Flags:
+    """Impulses fall anywhere: as often beside one another as not, and on bright as on dark ground.
+
+    Stripes, rare materials and uneven noise also give long tails, but not these two.
+    """
+    probe = Impulses(bands, ((evidence.model, mixture),), None)
+    sums = np.zeros((6, len(bands)))
+    for tile in evidence.tiles:
+        values = evidence.values.fenced(tile.values)
+        guess, _ = evidence.model.predict(values, bands)
+        hit = probe.weigh(values, values, evidence.model, mixture)[1] & tile.present[..., None]
+        bright = (guess > evidence.model.mean[bands]) & tile.present[..., None]
+        shared = hit.sum(axis=2, keepdims=True) - hit
+        terms = hit, hit[1:] & hit[:-1], hit[:, 1:] & hit[:, :-1], bright, hit & bright
+        sums[:5] += [np.count_nonzero(term, axis=(0, 1)) for term in terms]
+        sums[5] += (hit * shared).sum(axis=(0, 1))
+    hits, down, across, bright, bright_hits, shared = sums / evidence.pixels
+    apart = np.maximum(down, across) < hits * (hits + 0.1 * (1 - hits))
+    rates = bright_hits / (bright + 1e-9), (hits - bright_hits) / (1 - bright + 1e-9)
+    even = np.minimum(*rates) > 0.3 * np.maximum(*rates)
+    unrelated = shared <= 1.5 * hits * (hits.sum() - hits) + 0.05 * hits
+    return np.asarray(apart & even & unrelated)

@@ -1,0 +1,130 @@
+"""Noise that grows with the signal, evened out by a square root that is taken about a prediction.
+
+Anscombe's transform of the samples themselves fails below a few counts. Its tangent at each
+sample's prediction is linear in the sample, and so stays unbiased however few the photons are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hushcube.cube import Floats
+from hushcube.faults.contract import Correction, Finding, Legend
+from hushcube.faults.evidence import Evidence
+from hushcube.scene.tiles import Tile
+from hushcube.stats.factors import FactorModel
+from hushcube.stats.limits import normal_limit
+
+_FEWEST_PIXELS = 200
+# With fewer bands, what the others cannot predict is too often the scene itself.
+_FEWEST_BANDS = 6
+# Below this standard deviation of the noise's relative variance, evening it out gains nothing.
+_LEAST_CONTRAST = 0.1
+# No sample counts as quieter than this share of its band's mean variance.
+_LEAST_VARIANCE = 0.02
+# Uneven noise is told from growth by giving each block of this side a level of its own.
+_BLOCK = 16
+_PIXELS = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class ShotNoise(Correction):
+    """The variance is ``variance * (1 + growth * (value - model.mean))``, per band."""
+
+    model: FactorModel
+    variance: Floats
+    growth: Floats
+
+    @property
+    def halo(self) -> int:
+        return FactorModel.halo
+
+    def apply(self, tile: Tile) -> Tile:
+        point, doubt = self.model.predict(tile.values)
+        # A prediction that the sample plainly contradicts, as at a lone dark pixel, gives way.
+        reach = self._deviation(np.maximum(point, tile.values), 0) * (4 * np.sqrt(self.variance))
+        np.clip(point, tile.values - reach, tile.values + reach, out=point)
+        scale = self._deviation(point, doubt)
+        # The root at that point, written so that no growth is the identity.
+        shift = point - (point - self.model.mean) * 2 * scale / (scale + 1)
+        return tile.transformed(
+            (tile.values - shift) / scale, lambda values: values * scale + shift
+        )
+
+    def _deviation(self, levels: Floats, doubt: Floats | float) -> Floats:
+        """Relative to that at the mean. A level is never taken for lower than its own error."""
+        ratio = 1 + self.growth * (levels - self.model.mean)
+        least = np.maximum(self.growth * np.sqrt(doubt), _LEAST_VARIANCE)
+        deviation: Floats = np.sqrt(np.maximum(ratio, least), dtype=np.float32)
+        return deviation
+
+    def finding(self, legend: Legend) -> Finding:
+        gain = self.variance * self.growth * legend.units.scale
+        level = legend.units.to_stored(self.model.mean)
+        offset = self.variance * legend.units.scale**2 - gain * level
+        data = {"gain": legend.per_band(gain).tolist(), "offset": legend.per_band(offset).tolist()}
+        sentence = "The noise grows with the signal: its variance is evened out for filtering."
+        return Finding("signal_dependent_noise", data, sentence)
+
+
+def detect(evidence: Evidence) -> Correction | None:
+    """Breusch and Pagan's test: squared errors regressed on their predictions, within blocks."""
+    if evidence.pixels < _FEWEST_PIXELS or evidence.bands < _FEWEST_BANDS:
+        return None
+    model, blocks = evidence.model, _blocks(evidence)
+    errors = evidence.pick(evidence.residuals, _PIXELS)
+    read = evidence.values.fenced(evidence.pick([t.values for t in evidence.tiles], _PIXELS))
+    levels = read - errors * model.residual_sigma - model.mean
+    # Sizes, not squares, since rare spectra fit badly whatever the noise.
+    sizes = np.minimum(np.abs(errors), 6)
+    sizes /= _block_means(sizes, blocks) + 1e-6
+    heights = levels / (levels.std(axis=0) + 1e-30)
+    slopes = np.mean((sizes - sizes.mean(axis=0)) * heights, axis=0)
+    chance = normal_limit(1) * np.sqrt(np.mean(((sizes - 1) * heights) ** 2) / sizes.size) * 1.25
+    if np.median(slopes) < max(chance, _LEAST_CONTRAST / 10):
+        return None
+    guess = evidence.pick([model.predict(tile.values)[0] for tile in evidence.tiles], _PIXELS)
+    variance, growth = _fit(guess - model.mean, (read - guess) ** 2, blocks)
+    if np.median(growth * guess.std(axis=0)) < _LEAST_CONTRAST:
+        return None
+    return ShotNoise(model, variance.astype(np.float32), growth.astype(np.float32))
+
+
+def _blocks(evidence: Evidence) -> Floats:
+    """For each picked pixel, the number of its block."""
+    numbers = []
+    for tile in evidence.tiles:
+        top, bottom, left, right = tile.window
+        rows, cols = np.ogrid[top:bottom, left:right]
+        numbers.append((rows // _BLOCK * evidence.scene.shape[1] + cols // _BLOCK)[..., None])
+    return np.unique(evidence.pick(numbers, _PIXELS)[:, 0], return_inverse=True)[1]
+
+
+def _block_means(values: Floats, blocks: Floats) -> Floats:
+    means: Floats = np.bincount(blocks, values.mean(axis=1)) / np.bincount(blocks)
+    return means[blocks, None].astype(np.float32)
+
+
+def _fit(heights: Floats, squares: Floats, blocks: Floats) -> tuple[Floats, Floats]:
+    """Reweighted least squares of (pixels, bands) squared errors on heights above the mean."""
+    darkest = np.minimum(np.quantile(heights, 0.02, axis=0), -1e-30)
+    # Predictions below the darkest level are mostly their own noise.
+    heights = np.maximum(heights, darkest) / -darkest
+    unit = squares.mean(axis=0) + 1e-30
+    squares = squares / unit
+    variance, growth = np.ones(len(unit), np.float32), np.full(len(unit), 0.5, np.float32)
+    for _ in range(6):
+        shape = 1 + growth * heights
+        level = _block_means(np.minimum(squares / (variance * shape), 50), blocks) + 1e-6
+        evened, weights = (
+            np.minimum(squares / (level / level.mean()), 50 * variance * shape),
+            shape**-2,
+        )
+        total = weights.sum(axis=0)
+        centre, mean = ((weights * term).sum(axis=0) / total for term in (heights, evened))
+        levers = heights - centre
+        slope = (weights * levers * evened).sum(axis=0) / ((weights * levers**2).sum(axis=0) + 1e-9)
+        slope = np.clip(slope, 0, 0.98 * mean / (1 + centre + 1e-6))
+        variance = mean - slope * centre + 1e-20
+        growth = slope / variance
+    return variance * unit, growth / -darkest

@@ -1,0 +1,308 @@
+"""Which part of the lines' profile is the detector's, and which the scene's.
+
+A detector's pattern holds along the whole line over changing ground. It has many spectral shapes,
+or is a flat gain. Crop rows, roads and layers have a few smooth shapes of their own.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.polynomial import legendre
+from scipy import linalg, ndimage
+
+from hushcube.cube import Flags, Floats
+from hushcube.faults.stripes.lines import BLOCKS, Sums
+from hushcube.faults.stripes.profile import SCATTER_FREEDOM, Profile
+from hushcube.stats.factors import FactorModel
+from hushcube.stats.limits import normal_limit, ratio_limit, spread
+from hushcube.stats.moments import Moments
+
+# With fewer bands, a few materials pass for many shapes.
+_FEWEST_BANDS = 6
+# Stripes of less than this share of the noise's variance vanish in the filter anyway.
+_LEAST_POWER = 0.004
+# So many shapes that the ground along the lines lacks are a detector's.
+_MANY_SHAPES = 4
+# A shape this much stronger than all that is surely the detector's is the scene's. HYPSO-1's
+# strongest has 12 times the power.
+_STRONGEST_SHAPE = 30
+# The order of the polynomial by which a pattern may drift along the lines.
+_DRIFT = 3
+
+
+@dataclass(eq=False)
+class Pattern:
+    """In units of the noise: a sample is off by the drifting offset plus gain times its level."""
+
+    # (orders, bins, bands) coefficients of Legendre polynomials along the lines; (bins, bands).
+    offsets: Floats
+    gain: Floats
+    # The power of the mean steps that holds along the lines, before and after.
+    seen: float = 0.0
+    left: float = 0.0
+    # What was seen and put down to the scene.
+    doubts: set[str] = field(default_factory=set)
+
+
+class Fit:
+    """Takes the parts of the pattern out of the sums, one after the other."""
+
+    def __init__(self, sums: Sums, model: FactorModel, asked: bool) -> None:
+        self.sums, self.model, self.asked = sums, model, asked
+        self.mean, bins = model.mean / model.sigma, sums.count.shape[1] + sums.lines.bins
+        self.pattern = Pattern(
+            np.zeros((1, bins, len(self.mean))), np.zeros((bins, len(self.mean)))
+        )
+
+    def run(self) -> Pattern:
+        first = self._plain(1, 0)
+        if first.freedom < 5:
+            return self.pattern
+        shapes = Shapes(first, self.asked, self._ground_changes())
+        self._flat_gain(shapes.shared)
+        self._taps()
+        if shapes.any:
+            share = self._gain_share(first)
+            gain = share * self.mean / (self.mean**2 + 1)
+            self._add(self._with_calm(self._plain(1, gain), gain), shapes, 1, gain)
+            slopes = self._plain(0, 1)
+            if (gains := Shapes(slopes, False, True)).any:
+                self._add(slopes, gains, 0, 1)
+            self._drift()
+        elif shapes.doubtful:
+            self.pattern.doubts.add("lines of a few spectral shapes")
+        self.pattern.seen, self.pattern.left = (_held(p) for p in (first, self._plain(1, 0)))
+        return self.pattern
+
+    def _change(self) -> tuple[Floats, Floats]:
+        """The steps of the pattern so far: of the offset in each block, and of the gain."""
+        bins, pattern = self.sums.lines.bins, self.pattern
+        offsets = np.tensordot(orders(BLOCKS)[: len(pattern.offsets)].T, pattern.offsets, 1)
+        steps = offsets[:, bins:] - offsets[:, :-bins], pattern.gain[bins:] - pattern.gain[:-bins]
+        return steps[0].astype(np.float32), steps[1].astype(np.float32)
+
+    def _plain(self, flat: Floats | float, gain: Floats | float) -> Profile:
+        """What is left of the steps, regressed on ``flat + gain * level``."""
+        sums, step, step_level = self.sums, self.sums.step, self.sums.step_level
+        if self.pattern.offsets.any() or self.pattern.gain.any():
+            offset, slope = self._change()
+            step = step - offset * sums.count - slope * sums.level
+            step_level = step_level - offset * sums.level - slope * sums.level_level
+        totals, weights = flat * step, flat * flat * sums.count
+        if np.any(gain):
+            totals = totals + gain * step_level
+            weights = weights + 2 * flat * gain * sums.level + gain * gain * sums.level_level
+        return Profile.plain(sums.lines, totals, weights, sums.count)
+
+    def _cells(self) -> tuple[Floats, Floats, Floats]:
+        """Per cell along the leading axes: the mean step that is left, its scatter, the level."""
+        sums, count = self.sums, np.maximum(self.sums.cell_count, 1)
+        steps, level = sums.cell_step / count, sums.cell_level / count
+        within = sums.cell_step_step - count[..., None] * steps[..., None] * steps[..., None, :]
+        offset, slope = self._change()
+        steps = steps - np.repeat(offset @ sums.axes, len(steps) // BLOCKS, axis=0)
+        steps -= (
+            np.einsum("bk,nb,bl->nkl", sums.axes, slope, sums.axes, optimize=True)
+            @ level[..., None]
+        )[..., 0]
+        return steps, within / np.maximum(count - 1, 1)[..., None], level
+
+    def _with_calm(self, plain: Profile, gain: Floats, along: Floats | float = 1.0) -> Profile:
+        """With the leading axes measured where the ground is calm."""
+        axes, (steps, within, level) = self.sums.axes, self._cells()
+        lever = np.tensordot(level, np.einsum("bj,b,bk,bl->jkl", axes, gain, axes, axes), 1)
+        lever = ((np.eye(axes.shape[1]) + lever) * along).astype(np.float32)
+        calm = Profile.calm(plain.lines, self.sums.cell_count, steps, within, lever)
+        lead = plain.turned(axes)
+        errors = [
+            np.median(np.sum(p.scatter[:, plain.full] ** 2, axis=0), axis=0) for p in (calm, lead)
+        ]
+        back = (axes * (errors[0] < errors[1] / 0.45)).T
+        steps, scatter = (calm.steps - lead.steps) @ back, (calm.scatter - lead.scatter) @ back
+        return replace(plain, steps=plain.steps + steps, scatter=plain.scatter + scatter)
+
+    def _add(
+        self, profile: Profile, shapes: "Shapes", flat: float, gain: Floats | float, order: int = 0
+    ) -> None:
+        stripes = shapes.stripes(profile)
+        self.pattern.offsets[order] += flat * stripes
+        self.pattern.gain += gain * stripes
+
+    def _ground_changes(self) -> bool:
+        """Whether the scene varies along the lines by more than its noise."""
+        count, level = self.sums.cell_count, self.sums.cell_level
+        mean = level.sum(axis=0) / np.maximum(count.sum(axis=0), 1)
+        squares = ((level - count * mean) ** 2 / np.maximum(count, 1)).sum(axis=2)
+        return bool(squares.sum() > 4 * np.count_nonzero(count) * level.shape[2])
+
+    def _flat_gain(self, patterned: bool) -> None:
+        """A slit's width, or a lamp's flicker: one gain for each line, the same in all bands."""
+        sums, (steps, within, level) = self.sums, self._cells()
+        lever = (level + self.mean @ sums.axes).astype(np.float32)
+        # In one dimension, the brightness, since that is all that a gain changes.
+        size = np.linalg.norm(lever, axis=2, keepdims=True) + 1e-6
+        unit = lever / size
+        bright = (steps * unit).sum(axis=2, keepdims=True)
+        within = unit[..., None, :] @ within @ unit[..., None]
+        profile = Profile.calm(sums.lines, sums.cell_count, bright, within, size[..., None])
+        detail, scatter = (part[..., 0] for part in profile.detail)
+        typical, error = spread(detail) ** 2, np.median(np.sum(scatter**2, axis=0))
+        # A median is half as efficient as a mean.
+        if typical < error * ratio_limit(1, profile.freedom / 2, profile.freedom * 2):
+            return
+        gain = profile.stripes(np.array([max(np.mean(detail**2) - error, typical - error)]))
+        if gain.std() ** 2 * np.mean(self.mean**2) < _LEAST_POWER and not self.asked:
+            return
+        before = _held(self._plain(1, 0))
+        self.pattern.gain += gain
+        self.pattern.offsets[0] += gain * self.mean
+        explained = _held(self._plain(1, 0), self.mean) < 0.05 * before
+        plausible = self._ground_changes() and _irregular(detail) and np.abs(gain).max() < 0.6
+        if not (self.asked or (plausible and (patterned or explained))):
+            self.pattern.gain[:] = self.pattern.offsets[:] = 0
+            self.pattern.doubts.add("lines of uneven brightness")
+
+    def _taps(self) -> None:
+        """Read-out channels: at a few lines, a lasting step with a value of its own in each band."""
+        profile, bins = self._plain(1, 0), self.sums.lines.bins
+        if len(self.mean) < 2 * _FEWEST_BANDS or bins > 1 or not self._ground_changes():
+            return
+        rough = np.diff(profile.steps, 2, axis=1)
+        size = np.median(np.abs(rough), axis=1)
+        usual = ndimage.median_filter(size, 15, mode="mirror")
+        limit = 1 + 1.6 * normal_limit(len(size)) / np.sqrt(rough.shape[1])
+        # A stripe or a road steps back again.
+        lasting = np.median(np.abs(ndimage.uniform_filter1d(rough, 13, 0, mode="constant")), axis=1)
+        error = np.median(np.sum(np.diff(profile.scatter, 2, axis=2) ** 2, axis=0), axis=1)
+        edges = profile.full & (size > limit * usual) & (13 * lasting > 0.7 * size)
+        edges &= error < 3 * np.median(error[profile.full])
+        if not edges.any() or edges.sum() > len(edges) / 8:
+            return
+        profile = self._with_calm(profile, np.zeros(len(self.mean), np.float32))
+        others = profile.steps[profile.full & ~edges]
+        noise = FactorModel.of(Moments.of(others)).covariance
+        power = np.mean((size[edges] * 1.4826) ** 2) / 6
+        jumps = np.zeros_like(profile.steps)
+        jumps[edges] = (
+            power * np.linalg.solve(noise + power * np.eye(len(noise)), profile.steps[edges].T).T
+        )
+        levels = np.cumsum(np.pad(jumps, ((1, 0), (0, 0))), axis=0)
+        self.pattern.offsets[0] += levels - levels.mean(axis=0)
+
+    def _gain_share(self, first: Profile) -> float:
+        """How far the stripes grow with the level, from 0 for offsets to 1 for gains."""
+        sums, count = self.sums, np.maximum(self.sums.count.sum(axis=0), 1)
+        level = sums.level.sum(axis=0) / count
+        weight = np.maximum(sums.level_level.sum(axis=0) - count * level**2, 1e-6)
+        slopes = (sums.step_level.sum(axis=0) - level * sums.step.sum(axis=0)) / weight
+        # The scene hardly shows in differences between adjacent bands.
+        steps, slopes = (
+            np.diff(part, axis=1) for part in (first.steps, slopes * (self.mean + level))
+        )
+        weight = (weight / ((self.mean + level) ** 2 + 1)).min(axis=1, keepdims=True)
+        return float(
+            np.clip(np.sum(weight * steps * slopes) / (np.sum(weight * steps**2) + 1e-30), 0, 1)
+        )
+
+    def _drift(self) -> None:
+        for order in range(1, _DRIFT + 1):
+            along = orders(BLOCKS)[order, :, None, None].astype(np.float32)
+            profile = self._plain(along, 0)
+            if not (shapes := Shapes(profile, False, True)).shared:
+                return
+            cells = np.repeat(along, len(self.sums.cell_count) // BLOCKS, axis=0)[..., None]
+            profile = self._with_calm(profile, np.zeros(len(self.mean), np.float32), cells)
+            self.pattern.offsets = np.pad(self.pattern.offsets, ((0, 1), (0, 0), (0, 0)))
+            self._add(profile, shapes, 1, 0, order)
+
+
+class Shapes:
+    """The spectral shapes in a profile that the scatter along its lines does not explain."""
+
+    def __init__(self, profile: Profile, asked: bool, ground_changes: bool) -> None:
+        detail, scatter = profile.detail
+        bands, freedom = detail.shape[1], profile.freedom
+        self.asked, self.shared, self.doubtful = asked, asked, False
+        self.own: Flags = np.full(bands, asked)
+        limit = ratio_limit(bands, freedom, SCATTER_FREEDOM * freedom)
+        noise = _model(scatter.reshape(-1, bands) * np.sqrt(BLOCKS), SCATTER_FREEDOM * freedom)
+        ratios = np.mean(_residual(noise, detail) ** 2, axis=0)
+        if bands < _FEWEST_BANDS or (ratios.max() < limit and ratios.mean() < 1.3):
+            return
+        total = _model(detail, freedom)
+        excess = (total.sigma / noise.sigma) ** 2
+        material = total.sigma**2 - noise.sigma**2 > 6 * _LEAST_POWER
+        # What the factors of both leave, since either may have swallowed a band.
+        self.own |= (np.minimum(excess, ratios) > limit) & material
+        dense = np.median(spread(_residual(total, detail)) ** 2 * excess * material)
+        everywhere = dense > ratio_limit(1, freedom * bands / 4, freedom * bands) + 0.3
+        strengths, axes = linalg.eigh(total.covariance, noise.covariance)
+        shown = spread(detail @ axes) ** 2 > (1 + np.sqrt(bands / freedom)) ** 2 + limit
+        shapes = noise.covariance @ axes[:, shown]
+        alien = np.sum(shapes**2 / noise.sigma[:, None] ** 2, axis=0) < 3
+        self.shared |= bool(everywhere or (ground_changes and alien.sum() >= _MANY_SHAPES))
+        self.own |= self.shared
+        self.doubtful = bool(shown.any())
+        self.sure = np.maximum(total.sigma**2 - noise.sigma**2, 0).sum()
+        self.sure += (strengths[shown] * np.sum(shapes**2, axis=0))[alien].sum()
+
+    @property
+    def any(self) -> bool:
+        return bool(self.own.any())
+
+    def stripes(self, profile: Profile) -> Floats:
+        """The detector's part of ``profile``, as (bins, bands)."""
+        detail, scatter = profile.detail
+        bands, freedom = detail.shape[1], profile.freedom
+        total = _model(detail, freedom)
+        noise = _model(scatter.reshape(-1, bands) * np.sqrt(BLOCKS), SCATTER_FREEDOM * freedom)
+        if not self.shared:
+            # Every factor is the scene's, however well it holds along the lines.
+            steps, scatter = (
+                _residual(total, part) * total.residual_sigma
+                for part in (profile.steps, profile.scatter)
+            )
+            own = np.maximum(total.sigma**2 - noise.sigma**2, 0) * self.own
+            return replace(profile, steps=steps, scatter=scatter).stripes(own)
+        share, axes = linalg.eigh(noise.covariance, total.covariance)
+        turned, shapes = profile.turned(axes), np.linalg.inv(axes)
+        power = np.maximum(1 - share, 0) * (share < 0.9)
+        if not self.asked:
+            power *= power * np.sum(shapes**2, axis=1) < _STRONGEST_SHAPE * self.sure
+        # A road or a field's edge stands out from the stripes around it.
+        usual = spread(turned.steps[profile.full])
+        spared = (np.abs(turned.steps) > 4.5 * usual) & (share > 0.02)
+        stripes: Floats = turned.stripes(power, spared) @ shapes
+        return stripes
+
+
+def _model(values: Floats, freedom: float) -> FactorModel:
+    covariance = values.T.astype(float) @ values / len(values) + 1e-12 * np.eye(values.shape[1])
+    return FactorModel.of(Moments(int(1.5 * freedom), np.zeros(len(covariance)), covariance))
+
+
+def _residual(model: FactorModel, values: Floats) -> Floats:
+    return model.residual(values.astype(np.float32))
+
+
+def _held(profile: Profile, without: Floats | None = None) -> float:
+    """The power of the steps that holds along the lines, in all or besides one spectral shape."""
+    if without is not None:
+        unit = without / (np.linalg.norm(without) + 1e-30)
+        profile = profile.turned(np.eye(len(unit)) - np.outer(unit, unit))
+    steps, scatter = profile.steps[profile.full], profile.scatter[:, profile.full]
+    return max(float(np.sum(steps**2) - np.sum(scatter**2)), 0.0)
+
+
+def _irregular(detail: Floats) -> bool:
+    """Whether no period rules the profile, as one does a weave or crop rows (Fisher's g test)."""
+    tamed = np.clip(detail, -3 * spread(detail), 3 * spread(detail))
+    power = np.abs(np.fft.rfft(tamed))[1:] ** 2
+    frequencies = np.pi * np.arange(1, len(power) + 1) / len(tamed)
+    power = (power / np.sin(frequencies) ** 4)[len(power) // 6 :]
+    return bool(power.max() < 1.5 * np.log(len(power) / 0.001) * np.median(power) / np.log(2))
+
+
+def orders(places: int) -> Floats:
+    """Legendre polynomials at the middles of so many equal stretches, as (orders, places)."""
+    return np.asarray(legendre.legvander((np.arange(places) + 0.5) * 2 / places - 1, _DRIFT).T)

@@ -1,0 +1,126 @@
+"""From the mean steps between lines to the stripes, by a Wiener filter across the lines."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, ndimage
+
+from hushcube.cube import Flags, Floats
+from hushcube.faults.stripes.lines import BLOCKS, Lines, in_blocks
+
+# The scene's steps are taken as related over this many lines.
+_REACH = 12
+# Adjacent blocks see alike ground, so their scatter shows only about this share of the error.
+_SCATTER_SHOWN = 0.45
+# Cells are weighed against so many of their neighbours along and across the lines.
+_AROUND = (3, 7)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    lines: Lines
+    # (bins, n) mean steps, and (BLOCKS, bins, n) deviations whose squares add up to their error.
+    steps: Floats
+    scatter: Floats
+    # (bins,) pixels behind each mean.
+    count: Floats
+
+    @classmethod
+    def plain(cls, lines: Lines, totals: Floats, weights: Floats, count: Floats) -> "Profile":
+        """From each block's weighted sum of steps, and of weights."""
+        mass = np.maximum(weights.sum(axis=0), 1e-6)
+        steps = totals.sum(axis=0) / mass
+        scatter = (totals - weights * steps) / mass / np.sqrt(np.maximum(1 - weights / mass, 0.05))
+        return cls(lines, steps, scatter, count.sum(axis=(0, 2)))
+
+    @classmethod
+    def calm(
+        cls, lines: Lines, count: Floats, steps: Floats, within: Floats, lever: Floats
+    ) -> "Profile":
+        """Generalised least squares of (cells, bins, k) ``steps`` on (cells, bins, k, n) levers.
+
+        Each cell is weighed by the inverse covariance of the scene's steps around it. Ground varies
+        in few directions at a time, so that each cell is a witness in all the others.
+        """
+        eye, around = np.eye(steps.shape[2], dtype="f4"), (_AROUND[0], _AROUND[1] * lines.bins)
+        seen = ndimage.uniform_filter((count > 0).astype("f4")[..., None], (*around, 1, 1)) + 1e-6
+        fit = np.zeros((steps.shape[1], lever.shape[3], 1), np.float32)
+        for _ in range(3):
+            errors = steps[..., None] - lever @ fit
+            products = count[..., None] * errors * errors.swapaxes(2, 3) + within
+            products = ndimage.uniform_filter(products, (*around, 1, 1)) / seen
+            ridge = 4 + 0.05 * np.abs(np.trace(products, axis1=2, axis2=3))[..., None, None]
+            weighed = (
+                lever.swapaxes(2, 3) @ np.linalg.inv(products + ridge * eye) * count[..., None]
+            )
+            normal = (weighed @ lever).sum(axis=0, dtype=float)
+            normal += (1e-7 * np.trace(normal, axis1=1, axis2=2).mean() + 1e-30) * np.eye(
+                len(fit[0])
+            )
+            inverse = np.linalg.inv(normal).astype(np.float32)
+            fit = inverse @ (weighed @ steps[..., None]).sum(axis=0)
+        scatter = inverse @ in_blocks(weighed @ (steps[..., None] - lever @ fit))
+        return cls(
+            lines, fit[..., 0], scatter[..., 0] / _SCATTER_SHOWN**0.5, count.sum(axis=(0, 2))
+        )
+
+    def turned(self, matrix: Floats) -> "Profile":
+        return replace(self, steps=self.steps @ matrix, scatter=self.scatter @ matrix)
+
+    @cached_property
+    def full(self) -> Flags:
+        """The bins of lines that cross most of the area."""
+        return np.asarray(self.count > 0.4 * np.quantile(self.count, 0.9))
+
+    @cached_property
+    def detail(self) -> tuple[Floats, Floats]:
+        """Differences of adjacent steps and of their scatter, in which little scene is left."""
+        bins = self.lines.bins
+        both = self.full[bins:] & self.full[:-bins]
+        steps = (self.steps[bins:] - self.steps[:-bins])[both]
+        return steps, (self.scatter[:, bins:] - self.scatter[:, :-bins])[:, both]
+
+    @property
+    def freedom(self) -> float:
+        """How many independent values ``detail`` holds: adjacent ones share lines."""
+        return len(self.detail[0]) / self.lines.bins / 1.9
+
+    def stripes(self, power: Floats, spared: Flags | None = None) -> Floats:
+        """The (bins, n) stripes, if they are unrelated from line to line and give ``detail`` this
+        ``power``. The steps that are ``spared`` belong to the scene."""
+        bins, (length, depth) = self.lines.bins, self.steps.shape
+        reach = min(_REACH * bins, length - 1)
+        width = bins * np.hypot(1, self.lines.slope)
+
+        def alike(lags: Floats) -> Floats:
+            return np.asarray(np.maximum(1 - np.abs(lags) / width, 0))
+
+        lags = np.arange(reach + 1.0)
+        of_steps = 2 * alike(lags) - alike(lags - bins) - alike(lags + bins)
+        variance = power / (2 * (of_steps[0] - of_steps[min(bins, reach)]))
+        error = np.sum(self.scatter**2, axis=0, dtype=float)
+        usual = np.median(error[self.full], axis=0) + 1e-12
+        rarity = np.median(self.count[self.full]) / np.maximum(self.count, 1e-6)
+        error = np.maximum(0.8 * error + 0.2 * usual, usual * (rarity * ~self.full)[:, None])
+        if spared is not None:
+            error = error + 10 * spared * self.steps**2
+        deviation = np.sqrt(error)
+        spectrum = np.fft.rfft(self.scatter / deviation, length + reach, axis=1)
+        related = np.fft.irfft((np.abs(spectrum) ** 2).sum(axis=0), length + reach, axis=0)
+        related = related[: reach + 1] / (related[0] + 1e-30) * (1 - lags / (reach + 1))[:, None]
+        related[0] = 1.01
+        ahead = np.minimum(np.arange(length) + np.arange(reach + 1)[:, None], length - 1)
+        weights = np.zeros((length + bins, depth))
+        for k in np.flatnonzero(variance > 0):
+            banded = related[:, k, None] * deviation[ahead, k] * deviation[:, k]
+            banded += variance[k] * of_steps[:, None]
+            solved = variance[k] * linalg.solveh_banded(banded, self.steps[:, k], lower=True)
+            weights[bins:, k] += solved
+            weights[:-bins, k] -= solved
+        kernel = alike(np.arange(-2.0 * bins, 2 * bins + 1))
+        stripes: Floats = ndimage.convolve1d(weights, kernel, axis=0, mode="constant")
+        return stripes
+
+
+SCATTER_FREEDOM = BLOCKS - 1

@@ -1,0 +1,93 @@
+"""Noise whose level changes across the image, as after flat-fielding or in a mosaic."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from hushcube.cube import Floats
+from hushcube.faults.contract import Correction, Finding, Legend
+from hushcube.faults.evidence import Evidence
+from hushcube.scene.tiles import Tile
+from hushcube.stats.factors import FactorModel
+from hushcube.stats.limits import normal_limit
+
+# The sides of the windows over which the level is measured, each correcting the one before.
+_SIDES = (25, 11, 5, 3, 1)
+# A smaller patch that seems noisier than its surroundings is a rare material.
+_NARROWEST = 7
+# Below this standard deviation of the level's logarithm, evening it out gains nothing.
+_LEAST_CONTRAST = 0.06
+_LEAST_LEVEL = 0.02
+_FEWEST_SPARE_BANDS = 5
+_FEWEST_PIXELS = 900
+
+
+@dataclass(frozen=True, eq=False)
+class UnevenNoise(Correction):
+    """Each pixel is divided by the size of what the factors leave of it and of those around it."""
+
+    model: FactorModel
+    # How much the logarithm of that size varies by chance in one pixel.
+    scatter: float
+    # The size at which the level is 1, and the levels that a twentieth of the pixels pass.
+    usual: float = 1.0
+    ends: tuple[float, float] = (1.0, 1.0)
+
+    @property
+    def halo(self) -> int:
+        return _SIDES[0] // 2 + _NARROWEST
+
+    def level(self, tile: Tile, residuals: Floats) -> Floats:
+        logs, present = _log_sizes(residuals), tile.present.astype(np.float32)
+        level = None
+        for side in _SIDES:
+            count = np.maximum(ndimage.uniform_filter(present, side), 1 / side**2)
+            mean = ndimage.uniform_filter(logs * present, side) / count
+            if level is None:
+                level = mean
+                continue
+            # Where a smaller window plainly differs, there is an edge: follow it.
+            change, limit = mean - level, (3.5 * self.scatter / side) ** 2 / count
+            level = level + change * (1 - limit / np.maximum(change**2, limit))
+        assert level is not None
+        level = ndimage.grey_opening(np.where(tile.present, level, level.max()), _NARROWEST)
+        level = np.where(tile.present, np.exp(level) / self.usual, 1)
+        return np.maximum(level, _LEAST_LEVEL, dtype=np.float32)
+
+    def apply(self, tile: Tile) -> Tile:
+        level, mean = self.level(tile, self.model.residual(tile.values))[..., None], self.model.mean
+        return tile.transformed((tile.values - mean) / level, lambda values: values * level + mean)
+
+    def finding(self, legend: Legend) -> Finding:
+        low, high = self.ends
+        sentence = (
+            f"The noise changes across the image ({low:.2f} to {high:.2f} times its usual level)"
+        )
+        return Finding("uneven_noise", [low, high], f"{sentence}: evened out for filtering.")
+
+
+def _log_sizes(residuals: Floats) -> Floats:
+    return np.asarray(np.log(np.abs(residuals).mean(axis=2) + 1e-6))
+
+
+def detect(evidence: Evidence) -> Correction | None:
+    """An analysis of variance: the level of whole areas against that between adjacent pixels."""
+    model = evidence.model
+    if model.spare_bands < _FEWEST_SPARE_BANDS or evidence.pixels < _FEWEST_PIXELS:
+        return None
+    pairs = list(zip(evidence.tiles, evidence.residuals, strict=True))
+    steps = [
+        np.diff(_log_sizes(residuals), axis=1)[tile.present[:, 1:] & tile.present[:, :-1]]
+        for tile, residuals in pairs
+    ]
+    if sum(map(len, steps)) < _FEWEST_PIXELS // 2:
+        return None
+    uneven = UnevenNoise(model, float(np.sqrt(np.mean(np.concatenate(steps) ** 2) / 2)) + 1e-3)
+    levels = np.concatenate([uneven.level(tile, part)[tile.present] for tile, part in pairs])
+    chance = normal_limit(1) * uneven.scatter / _SIDES[0]
+    if np.log(levels).std() < max(_LEAST_CONTRAST, chance):
+        return None
+    usual = float(np.sqrt(np.mean(levels**2)))
+    low, high = np.quantile(levels / usual, [0.05, 0.95])
+    return replace(uneven, usual=usual, ends=(float(low), float(high)))
