@@ -135,7 +135,7 @@ def estimate(
     moments = None
     if units.plain and not evidence.tiles[0].inverses:
         moments = Moments(statistics.pixels, statistics.mean, statistics.covariance)
-    findings = tuple(correction.finding(legend) for correction in evidence.chain.corrections)
+    findings = tuple(filter(None, (step.finding(legend) for step in evidence.chain.corrections)))
     survey = Survey(levels, measured, means, scene.validity, findings, moments)
     # Copies of a band share their noise: at this level, whitening makes their sum's noise 1.
     first = twins(statistics.covariance)
@@ -161,7 +161,10 @@ def _statistics(evidence: Evidence, room: int) -> tuple[Statistics, Floats]:
     for part in parts:
         moments, gaps, total = Moments.pooled([moments, part[0]]), gaps + part[1], total + part[2]
     share = gaps / np.full(evidence.bands, moments.pixels)
-    noise = noise_with_gaps(measure_noise(moments, [(t.values, t.absent) for t in sample]), share)
+    patches, values = [(tile.values, tile.absent) for tile in sample], evidence.values
+    gaussian = (values.piled < 0.05) & ~values.coarse(np.sqrt(np.diag(moments.covariance)) / 2)
+    known = [step.sigma for step in evidence.chain.corrections if step.sigma is not None]
+    noise = known[-1] if known else noise_with_gaps(measure_noise(moments, patches, gaussian), share)
     wavelengths = scene.cube.wavelengths
     statistics = Statistics(
         shape=scene.shape,

@@ -207,7 +207,7 @@ def _filtered(read: Tile, chain: Chain, how: Filter, layers: tuple[str, ...]) ->
     if how.guarded:
         unjudged = [part for part in (replaced, read.missing) if part is not None]
         judged = ~np.logical_or.reduce(unjudged) if unjudged else None
-        given_back = harmed_bands(before, result, judged, limits.piled)
+        given_back = harmed_bands(before, result, judged, limits.piled, chain.noise_reach + 1)
     if how.leftover:
         result = result + np.float32(how.leftover) * (before - result)
     result[..., given_back] = tile.measured[..., given_back]
@@ -215,11 +215,12 @@ def _filtered(read: Tile, chain: Chain, how: Filter, layers: tuple[str, ...]) ->
         result += kept
         result += targets.part_of(read.values - result + targets.mean)
     saturated = None
-    if how.guarded and np.isfinite([limits.floor, limits.ceiling]).any():
+    if how.guarded and np.isfinite(limits.ceiling).any():
         saturated = (read.values >= limits.ceiling) & (True if replaced is None else ~replaced)
         # Within the noise of the ceiling, a sample that touched it may well lie above it.
         np.copyto(result, limits.ceiling, where=saturated & (result > limits.ceiling - sigma / 2))
-        np.clip(result, limits.floor, limits.ceiling, out=result)
+    if how.guarded and kept is None:
+        limits.within_range(result)
     flags = uncertainty = None
     if "flags" in layers:
         flags = np.zeros(result.shape, np.uint8) if tile.flags is None else tile.flags

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
 from hushcube.cube import Floats
 from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
-from hushcube.stats.moments import Moments
+from hushcube.stats.moments import Moments, neighbour_correlation
 from hushcube.stats.noise_level import noise_edge
 
 _FEWEST_BANDS = 12
 _LEAST_CORRELATION = 0.05
-# The longest autoregression along the bands.
-_ORDER = 16
+# Of the autoregression along the bands.
+_ORDER = 6
 # Smoothing leaves some directions without noise, and float32 must not be asked to whiten those.
 _LEAST_POWER = 1e-4
 _CALM_SHARE = 0.6
@@ -29,6 +30,12 @@ class BandCorrelation(Correction):
     colour: Floats
     # Typically, between adjacent bands.
     correlation: float
+    deviation: Floats
+
+    @property
+    def sigma(self) -> Floats:
+        # Directions without noise stay so, and would make factor analysis find none anywhere.
+        return self.deviation
 
     def apply(self, tile: Tile) -> Tile:
         def times(values: Floats, matrix: Floats) -> Floats:
@@ -52,12 +59,8 @@ def detect(evidence: Evidence) -> Correction | None:
         or min(evidence.tiles[0].window.shape) < 4
     ):
         return None
-    products = np.zeros((3, len(model.strength)))
-    for tile in evidence.tiles:
-        scores = model.scores(tile.values) * tile.present[..., None]
-        pairs = (scores, scores), (scores[1:], scores[:-1]), (scores[:, 1:], scores[:, :-1])
-        products += [np.einsum("ijk,ijk->k", *pair) for pair in pairs]
-    structure = np.abs(products[1:]).max(axis=0) / (products[0] + 1e-30)
+    scores = (model.scores(tile.values) * tile.present[..., None] for tile in evidence.tiles)
+    structure = np.abs(neighbour_correlation(scores)).max(axis=0)
     grainy = structure < 0.3 * model.strength / (model.strength + 1)
     # Where no factor has any, the pixels are a list of spectra, and this tells nothing.
     if np.count_nonzero(grainy) < many or structure.max() < 0.2:
@@ -76,6 +79,16 @@ def detect(evidence: Evidence) -> Correction | None:
         or np.abs(noise[np.triu_indices(bands, bands // 2)]).mean() > 0.15
     ):
         return None
+    # Where an autoregression fits badly, the detail itself is the noise, unless the scene hides it.
+    units, least = np.outer(scale, scale), _LEAST_POWER * np.eye(bands)
+    detail, total = fine.covariance / units + least, 4 * Moments.of(evidence.glance).covariance / units
+    ratios, axes = linalg.eigh(total, detail)
+    axes = axes[:, ratios > 1.3 * noise_edge(bands, fine.pixels // 4)]
+    shares, turn = np.linalg.eigh(axes.T @ noise @ axes)
+    scene = detail @ axes @ turn * np.sqrt(np.maximum(1 - shares, 0))
+    misfits = linalg.eigvalsh(detail, noise + least) > noise_edge(bands, fine.pixels // 3)
+    if fine.pixels > 10 * bands and misfits.sum() - len(shares) > bands / 12:
+        noise = detail - scene @ scene.T
     values, vectors = np.linalg.eigh(noise)
     roots = np.sqrt(np.maximum(values, _LEAST_POWER))
     # The symmetric root, which keeps each band's values in and around that band.
@@ -83,7 +96,7 @@ def detect(evidence: Evidence) -> Correction | None:
         ((vectors * root) @ vectors.T * scale / scale[:, None]).astype(np.float32)
         for root in (1 / roots, roots)
     )
-    return BandCorrelation(model.mean, whiten, colour, adjacent)
+    return BandCorrelation(model.mean, whiten, colour, adjacent, scale / 2)
 
 
 def _calm_detail(tile: Tile, evidence: Evidence) -> Floats:
@@ -103,10 +116,8 @@ def _calm_detail(tile: Tile, evidence: Evidence) -> Floats:
 def _short_range_part(covariance: Floats, pixels: int) -> Floats:
     """An autoregression along the bands, once the few factors that defy it are taken out."""
     bands, left = len(covariance), covariance
-    longest = int(np.clip(min(bands // 6, pixels // 40), 2, _ORDER))
-    # A short one first, since a long one would take the scene's smooth factors for noise.
-    for order in [min(2, longest)] * 3 + [min(6, longest)] * 3 + [longest] * 2:
-        whiten = _innovations(left + 1e-6 * np.eye(bands), order)
+    for _ in range(8):
+        whiten = _innovations(left + _LEAST_POWER * np.eye(bands))
         colour = np.linalg.inv(whiten)
         values, vectors = np.linalg.eigh(whiten @ covariance @ whiten.T)
         strong = values > noise_edge(bands, pixels)
@@ -116,11 +127,11 @@ def _short_range_part(covariance: Floats, pixels: int) -> Floats:
     return noise
 
 
-def _innovations(covariance: Floats, order: int) -> Floats:
+def _innovations(covariance: Floats) -> Floats:
     """Rows that take from each band what the few before it predict, and leave unit variance."""
     rows = np.zeros(covariance.shape)
     for band in range(len(covariance)):
-        near = slice(max(band - order, 0), band + 1)
+        near = slice(max(band - _ORDER, 0), band + 1)
         row = np.linalg.inv(covariance[near, near])[-1]
         rows[band, near] = row / np.sqrt(abs(row[-1]))
     return rows

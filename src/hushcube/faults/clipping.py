@@ -29,7 +29,8 @@ def detect(evidence: Evidence) -> Correction | None:
     """A censored regression (Tobin 1958) of each piled band, kept where it explains the pile."""
     values, glance = evidence.values, evidence.glance
     piled = np.mean((glance == values.floor) | (glance == values.ceiling), axis=0)
-    bands = np.flatnonzero((piled > _LEAST_SHARE) & ~values.coarse(evidence.model.residual_sigma))
+    coarse = values.coarse(evidence.model.residual_sigma)
+    bands = np.flatnonzero((piled > _LEAST_SHARE) & ~coarse & (coarse.mean() < 0.5))
     if not len(bands) or evidence.pixels < _FEWEST_PIXELS or evidence.bands < _FEWEST_BANDS:
         return None
     samples = Samples.of(evidence, evidence, bands, _PIXELS)
@@ -50,6 +51,8 @@ def detect(evidence: Evidence) -> Correction | None:
         )
     ]
     fits = (squares[0] > 0.6 * squares[1]) | (near.sum(axis=1) == 0)
+    # A lone band that is mostly noise is a product's artefact, seldom Gaussian: it keeps its mean.
+    fits &= (mean.var(axis=1) > 2 * fit.variance) | (len(bands) > evidence.bands / 4)
     if not fits.any():
         return None
     first = Clipping(bands[fits], ((evidence.model, fit.only(fits)),), values.fence)

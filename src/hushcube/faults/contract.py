@@ -52,12 +52,22 @@ class Correction(ABC):
         """The pixels of context that ``apply`` needs on each side."""
         return 0
 
+    @property
+    def noise_reach(self) -> int:
+        """How many pixels apart noise may still be shared."""
+        return 1
+
+    @property
+    def sigma(self) -> Floats | None:
+        """The noise that it leaves in each band, where only the correction can know."""
+        return None
+
     @abstractmethod
     def apply(self, tile: Tile) -> Tile:
         """A new tile, made with ``Tile.replaced``, ``destriped`` or ``transformed``."""
 
     @abstractmethod
-    def finding(self, legend: Legend) -> Finding: ...
+    def finding(self, legend: Legend) -> Finding | None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +98,10 @@ class Chain:
     @property
     def halo(self) -> int:
         return sum(correction.halo for correction in self.corrections)
+
+    @property
+    def noise_reach(self) -> int:
+        return max((correction.noise_reach for correction in self.corrections), default=1)
 
     def apply(self, tile: Tile) -> Tile:
         for correction in self.corrections:

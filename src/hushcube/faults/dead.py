@@ -31,6 +31,8 @@ class DeadLines(Correction):
     dead: Flags
     # None while the lines are only bridged from their neighbours.
     model: FactorModel | None = None
+    # Whether this only predicts them anew, once the other bands are repaired.
+    again: bool = False
 
     @property
     def halo(self) -> int:
@@ -41,18 +43,21 @@ class DeadLines(Correction):
         line, band = np.nonzero(dead)
         if not len(line):
             return tile
-        before, after = (side[line, band] for side in live_neighbours(dead))
-        share = (line - before) * (after > before) / np.maximum(after - before, 1)
         values = tile.values.copy()
         view = np.moveaxis(values, self.axis, 0)
-        view[:, line, band] = (1 - share) * view[:, before, band] + share * view[:, after, band]
+        if not self.again:
+            before, after = (side[line, band] for side in live_neighbours(dead))
+            share = (line - before) * (after > before) / np.maximum(after - before, 1)
+            view[:, line, band] = (1 - share) * view[:, before, band] + share * view[:, after, band]
         bands, place = np.unique(band, return_inverse=True)
         for model in [self.model] * 2 if self.model else ():
             guess, _ = model.predict(values, bands)
             view[:, line, band] = np.moveaxis(guess, self.axis, 0)[:, line, place]
         return tile.replaced(values, (line, slice(None), band) if self.axis else (..., line, band))
 
-    def finding(self, legend: Legend) -> Finding:
+    def finding(self, legend: Legend) -> Finding | None:
+        if self.again:
+            return None
         along, bands = _NAMES[self.axis], np.flatnonzero(self.dead.any(axis=0))
         data = [
             {"along": along, "band": number, "lines": np.flatnonzero(self.dead[:, band]).tolist()}
@@ -103,6 +108,13 @@ def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
         return None
     bridged = DeadLines(axis, dead)
     return replace(bridged, model=evidence.after(bridged).model)
+
+
+def predict_again(evidence: Evidence, axis: int) -> Correction | None:
+    """Stripes and impulses in the other bands misled the first prediction."""
+    earlier = evidence.chain.corrections[:-1]
+    lines = [found for found in earlier if isinstance(found, DeadLines) and found.axis == axis]
+    return replace(lines[0], model=evidence.model, again=True) if lines else None
 
 
 @dataclass(frozen=True, eq=False)

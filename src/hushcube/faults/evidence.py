@@ -13,6 +13,7 @@ from hushcube.scene.tiles import Scene, Tile
 from hushcube.scene.values import Values
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import spaced
+from hushcube.stats.moments import neighbour_correlation
 from hushcube.tiling.threads import in_threads, thread_count
 from hushcube.tiling.windows import Window, strips
 
@@ -20,6 +21,8 @@ Result = TypeVar("Result")
 
 _MODEL_SAMPLES = 1_500_000
 _GLANCE_PIXELS = 6000
+# Unrelated smooth channels make factors of up to about half this by chance.
+_LEAST_STRENGTH = 2
 _STRIP_SAMPLES = 2_000_000
 
 
@@ -82,6 +85,16 @@ class Evidence:
             if (missing := tile.missing) is not None:
                 residual[missing] = 0
         return residuals
+
+    @cached_property
+    def coherence(self) -> Floats:
+        """The residuals' correlation between adjacent pixels, down and across, as (2, bands)."""
+        return neighbour_correlation(self.residuals)
+
+    @property
+    def bands_share_a_scene(self) -> bool:
+        """If not, what the other bands cannot predict is no measure of the noise."""
+        return bool((self.model.strength > _LEAST_STRENGTH).any())
 
     def over(self, area: Window, work: Callable[[Tile], Result]) -> Iterator[Result]:
         """What ``work`` makes of each strip of the corrected scene in ``area``, in order."""

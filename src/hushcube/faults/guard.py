@@ -9,17 +9,17 @@ from hushcube.stats.limits import normal_limit
 _SHIFT = 0.02
 # The most that clipping at a limit moves a mean, in standard deviations of the noise.
 _CLIPPING_BIAS = 1.5
-# The share of what was removed that pixels two apart may have in common, in every direction.
+# The share of what was removed that nearby pixels may have in common, in every direction.
 _STRUCTURE = 0.3
 _FEWEST_PIXELS = 16
 _PIXELS = 16_000
 
 
-def harmed_bands(before: Floats, after: Floats, judged: Flags | None, clipped: Floats) -> Flags:
+def harmed_bands(before: Floats, after: Floats, judged: Flags | None, clipped: Floats, lag: int) -> Flags:
     """The bands that lost structure or shifted their mean by more than their noise can explain.
 
     ``judged`` marks the samples that were neither missing nor replaced, and ``clipped`` is each
-    band's share of samples at a limit.
+    band's share of samples at a limit. Pixels ``lag`` apart share no noise.
     """
     step = max(before.shape[0] * before.shape[1] // _PIXELS, 1)
     removed = before - after if judged is None else (before - after) * judged
@@ -29,10 +29,10 @@ def harmed_bands(before: Floats, after: Floats, judged: Flags | None, clipped: F
     power = np.einsum("ijb,ijb->jb", removed, removed).sum(axis=0, dtype=float) / count
     allowed = np.sqrt(power) * (limit / np.sqrt(count) + _CLIPPING_BIAS * clipped)
     harmed: Flags = ~(np.abs(shift) <= allowed + _SHIFT * before[::step].std(axis=(0, 1)))
-    if min(before.shape[:2]) > 3:
+    if min(before.shape[:2]) > lag + 1:
         pairs = [
-            (removed[:-2:step], removed[2::step]),
-            (removed[::step, :-2], removed[::step, 2:]),
+            (removed[:-lag:step], removed[lag::step]),
+            (removed[::step, :-lag], removed[::step, lag:]),
         ]
         shared = np.min([np.einsum("ijb,ijb->b", a, b) / a[..., 0].size for a, b in pairs], axis=0)
         harmed |= shared - shift**2 > power * (_STRUCTURE + limit * np.sqrt(step / count))

@@ -59,6 +59,8 @@ def _suspects(evidence: Evidence, limit: float) -> Array:
     skew = np.mean(squares * errors, axis=0) / power**1.5 / np.sqrt(6 / count)
     tails = (np.mean(squares**2, axis=0) / power**2 - 3) / np.sqrt(24 / count)
     suspect = (np.hypot(skew, tails) > limit + 1) | (evidence.values.piled > _LEAST_SHARE)
+    # What adjacent pixels share both ways is a picture of the band's own.
+    suspect &= evidence.coherence.min(axis=0) < 0.15
     return np.flatnonzero(suspect & ~evidence.values.coarse(evidence.model.residual_sigma))
 
 

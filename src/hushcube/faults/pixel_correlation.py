@@ -11,6 +11,7 @@ from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
 from hushcube.stats.limits import normal_limit
+from hushcube.stats.moments import neighbour_correlation
 from hushcube.tiling.windows import grid
 
 Patch = tuple[Floats, Flags | None]
@@ -22,7 +23,7 @@ _FEWEST_BANDS = 8
 # Even this little makes noise pass for smooth, weak signal.
 _LEAST_CORRELATION = 0.045
 # Smoothing leaves some frequencies without noise, and what is there must not be raised for ever.
-_LEAST_POWER = 1e-3
+_LEAST_POWER = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,16 @@ class PixelCorrelation(Correction):
     power: Floats
     # Between adjacent pixels of a column, and of a row.
     correlation: tuple[float, float]
+    deviation: Floats
+
+    @property
+    def noise_reach(self) -> int:
+        return _SIDE // 2
+
+    @property
+    def sigma(self) -> Floats | None:
+        # Frequencies without noise stay so, and the finest detail would then show none.
+        return self.deviation if self.power.min() < _LEAST_POWER else None
 
     @property
     def halo(self) -> int:
@@ -55,21 +66,25 @@ def detect(evidence: Evidence) -> Correction | None:
     """From what the other bands cannot predict, which is noise and a trace of the scene."""
     if evidence.bands < _FEWEST_BANDS or min(evidence.tiles[0].window.shape) < _SIDE:
         return None
+    if np.median(evidence.coherence, axis=1).max() < _LEAST_CORRELATION:
+        return None
     residuals = _patches(evidence)
-    near = _neighbour_correlation(residuals)
+    images = [values for values, _ in residuals]
+    near = neighbour_correlation(images)
     chance = normal_limit(2) / np.sqrt(evidence.pixels)
     # The scene's trace reaches further than resampling does.
-    drop = np.quantile(near - _neighbour_correlation(residuals, 4), 0.25, axis=1).max()
+    drop = np.quantile(near - neighbour_correlation(images, 4), 0.25, axis=1).max()
     if drop < max(_LEAST_CORRELATION, chance):
         return None
     power, (down, across) = _power(residuals), np.median(near, axis=1)
-    if power is None or np.median(_neighbour_correlation(residuals, 10), axis=1).max() > 0.15:
+    if power is None or np.median(neighbour_correlation(images, 10), axis=1).max() > 0.15:
         return None
     if not _is_everywhere(residuals, int(across > down)):
         return None
-    found = PixelCorrelation(power, (float(down), float(across)))
+    found = PixelCorrelation(power, (float(down), float(across)), evidence.model.sigma)
     # What it has whitened has a spectrum that no window blurs, and so corrects it.
-    power = power * _power(_patches(evidence.after(found)))
+    left = _power(_patches(evidence.after(found)))
+    power = power if left is None else power * left
     return replace(found, power=power / power.mean())
 
 
@@ -78,16 +93,6 @@ def _patches(evidence: Evidence) -> list[Patch]:
     pairs = zip(evidence.residuals, evidence.tiles, strict=True)
     step = -(-evidence.bands // 48)
     return [(np.clip(residuals[..., ::step], -3, 3), tile.absent) for residuals, tile in pairs]
-
-
-def _neighbour_correlation(images: Sequence[Patch], lag: int = 1) -> Floats:
-    """Of zero-mean (rows, cols, n) images, down and across, as (2, n)."""
-    products, power = np.zeros((2, images[0][0].shape[2])), 1e-60
-    for values, _ in images:
-        products[0] += np.einsum("ijk,ijk->k", values[lag:], values[:-lag])
-        products[1] += np.einsum("ijk,ijk->k", values[:, lag:], values[:, :-lag])
-        power += np.einsum("ijk,ijk->k", values, values).astype(float)
-    return products / power
 
 
 def _is_everywhere(residuals: Sequence[Patch], axis: int) -> bool:

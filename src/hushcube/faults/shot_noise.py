@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushcube.cube import Floats
+from hushcube.cube import Array, Floats
 from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
@@ -75,14 +75,17 @@ def detect(evidence: Evidence) -> Correction | None:
     errors = evidence.pick(evidence.residuals, _PIXELS)
     read = evidence.values.fenced(evidence.pick([t.values for t in evidence.tiles], _PIXELS))
     levels = read - errors * model.residual_sigma - model.mean
-    # Sizes, not squares, since rare spectra fit badly whatever the noise.
-    sizes = np.minimum(np.abs(errors), 6)
-    sizes /= _block_means(sizes, blocks) + 1e-6
     heights = levels / (levels.std(axis=0) + 1e-30)
-    slopes = np.mean((sizes - sizes.mean(axis=0)) * heights, axis=0)
-    chance = normal_limit(1) * np.sqrt(np.mean(((sizes - 1) * heights) ** 2) / sizes.size) * 1.25
-    if np.median(slopes) < max(chance, _LEAST_CONTRAST / 10):
+    slope, chance = _slope(errors, heights, blocks)
+    if slope < max(chance, _LEAST_CONTRAST / 10):
         return None
+    # Noise that bands share is hidden from the residuals, and must grow too.
+    if model.spare_bands < 0.8 * evidence.bands:
+        steps = [np.diff(tile.values, axis=0, append=tile.values[-2:-1]) for tile in evidence.tiles]
+        detail, lead = evidence.pick(steps, _PIXELS) / model.sigma, model.axes[:, :3]
+        detail -= detail @ lead @ lead.T
+        if _slope(detail / (detail.std(axis=0) + 1e-30), heights, blocks)[0] < slope / 2:
+            return None
     guess = evidence.pick([model.predict(tile.values)[0] for tile in evidence.tiles], _PIXELS)
     variance, growth = _fit(guess - model.mean, (read - guess) ** 2, blocks)
     if np.median(growth * guess.std(axis=0)) < _LEAST_CONTRAST:
@@ -90,7 +93,17 @@ def detect(evidence: Evidence) -> Correction | None:
     return ShotNoise(model, variance.astype(np.float32), growth.astype(np.float32))
 
 
-def _blocks(evidence: Evidence) -> Floats:
+def _slope(errors: Floats, heights: Floats, blocks: Array) -> tuple[float, float]:
+    """Of the errors' relative size on the standardised level, in a typical band; and its limit."""
+    # Sizes, not squares, since rare spectra fit badly whatever the noise.
+    sizes = np.minimum(np.abs(errors), 6)
+    sizes /= _block_means(sizes, blocks) + 1e-6
+    terms = (sizes - sizes.mean(axis=0)) * heights
+    chance = 1.25 * normal_limit(1) * np.sqrt(np.mean(terms**2) / terms.size)
+    return float(np.median(terms.mean(axis=0))), float(chance)
+
+
+def _blocks(evidence: Evidence) -> Array:
     """For each picked pixel, the number of its block."""
     numbers = []
     for tile in evidence.tiles:
@@ -100,12 +113,12 @@ def _blocks(evidence: Evidence) -> Floats:
     return np.unique(evidence.pick(numbers, _PIXELS)[:, 0], return_inverse=True)[1]
 
 
-def _block_means(values: Floats, blocks: Floats) -> Floats:
+def _block_means(values: Floats, blocks: Array) -> Floats:
     means: Floats = np.bincount(blocks, values.mean(axis=1)) / np.bincount(blocks)
     return means[blocks, None].astype(np.float32)
 
 
-def _fit(heights: Floats, squares: Floats, blocks: Floats) -> tuple[Floats, Floats]:
+def _fit(heights: Floats, squares: Floats, blocks: Array) -> tuple[Floats, Floats]:
     """Reweighted least squares of (pixels, bands) squared errors on heights above the mean."""
     darkest = np.minimum(np.quantile(heights, 0.02, axis=0), -1e-30)
     # Predictions below the darkest level are mostly their own noise.

@@ -113,7 +113,7 @@ class Spikes(Correction):
         errors = errors[..., 0]
         # Where all fits badly, there is a rare material, an edge, or simply more noise.
         levels = (others / self.scale[beside]).T, residuals[*around, band] / self.scale[band]
-        level = np.maximum(np.maximum(*map(spread, levels)) / 1.5, 1)
+        level = np.maximum(np.maximum(*map(spread, levels)) / 1.2, 1)
         sizes = errors / self.scale[span] / level[:, None]
         size = sizes[:, len(_SPAN) // 2]
         high = sizes * np.sign(size)[:, None] > np.maximum(0.03 * np.abs(size), 3)[:, None]
@@ -163,14 +163,18 @@ def detect(evidence: Evidence) -> Correction | None:
         for tile, residuals in zip(evidence.tiles, evidence.residuals, strict=True)
     ]
     events = Events(*map(np.concatenate, zip(*found, strict=True)))
-    sure = events.only(np.abs(events.size) > normal_limit(evidence.pixels * bands) + 1)
+    limit = normal_limit(evidence.pixels * bands) + 1
+    sure = events.only(np.abs(events.size) > limit)
     emitting = _recurring(sure, bands) & ("impulses" not in evidence.hints.named)
     scattered = sure.only(~emitting[sure.band])
     single = scattered.covered.sum(axis=1) == 1
     wavelengths = len(np.unique(scattered.band[single | (scattered.size > 0)] // 3))
     common = wavelengths >= min(_POPULATION, bands // 3) and len(single) >= _POPULATION
     crowded = np.bincount(scattered.band[single], minlength=bands) >= 3 * _POPULATION
-    least = np.where(emitting, np.inf, np.where(common | crowded, _COMMON, _RARE))
+    # Where most of what passes the lower limit is barely past it, that is the noise's own tail.
+    low = _COMMON if len(events.size) < 3 * len(sure.size) else limit
+    common &= np.count_nonzero(np.abs(events.size) > 1.3 * limit) > 0.3 * len(sure.size)
+    least = np.where(emitting, np.inf, np.where(common | crowded, low, _RARE))
     spikes = replace(spikes, least=least, rays=common and not single.all())
     chosen = spikes.chosen(events)
     if len(chosen.row) or values.fence is not None:
@@ -196,5 +200,7 @@ def _recurring(events: Events, bands: int) -> Flags:
 
 def detect_again(evidence: Evidence) -> Correction | None:
     """The same, if the sample has changed since; what was left alone has been said already."""
-    found = detect(evidence) if evidence.chain else None
+    # Transforms hide the steps of counts, whose tails would then pass for spikes.
+    counts = evidence.values.coarse(evidence.model.sigma).mean() > 0.5
+    found = detect(evidence) if evidence.chain and not counts else None
     return found if isinstance(found, Spikes) else None

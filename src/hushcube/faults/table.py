@@ -26,6 +26,8 @@ _FEWEST_PIXELS = 200
 _FEWEST_BANDS = 3
 # Below this share of the scene's standard deviation, noise is the rounding of float32.
 _NOISELESS = 1e-4
+# The repairs that judge a sample by the other bands.
+_BY_OTHER_BANDS = ("noise",)
 
 
 class Fault(NamedTuple):
@@ -45,6 +47,8 @@ FAULTS = (
     Fault("oblique stripes", "stripes", stripes.detect_oblique),
     Fault("column stripes", "stripes", partial(stripes.detect_along, axis=0)),
     Fault("row stripes", "stripes", partial(stripes.detect_along, axis=1)),
+    Fault("dead columns", "dead", partial(dead.predict_again, axis=0)),
+    Fault("dead rows", "dead", partial(dead.predict_again, axis=1)),
     Fault("shot noise", "noise", shot_noise.detect),
     Fault("uneven noise", "noise", uneven_noise.detect),
     # Stripes and uneven noise hide the smaller ones.
@@ -73,7 +77,8 @@ def find_faults(evidence: Evidence, repairs: frozenset[str]) -> Evidence:
     if np.median(evidence.model.sigma / (evidence.glance.std(axis=0) + 1e-30)) < _NOISELESS:
         return evidence
     for fault in FAULTS:
-        if fault.repair in repairs and (correction := fault.detect(evidence)):
+        blind = fault.repair in _BY_OTHER_BANDS and not evidence.bands_share_a_scene
+        if fault.repair in repairs and not blind and (correction := fault.detect(evidence)):
             evidence = evidence.after(correction)
     return evidence
 

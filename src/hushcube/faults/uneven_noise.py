@@ -86,7 +86,7 @@ def detect(evidence: Evidence) -> Correction | None:
     uneven = UnevenNoise(model, float(np.sqrt(np.mean(np.concatenate(steps) ** 2) / 2)) + 1e-3)
     levels = np.concatenate([uneven.level(tile, part)[tile.present] for tile, part in pairs])
     chance = normal_limit(1) * uneven.scatter / _SIDES[0]
-    if np.log(levels).std() < max(_LEAST_CONTRAST, chance):
+    if np.diff(np.log(np.quantile(levels, [0.02, 0.98]))) / 4 < max(_LEAST_CONTRAST, chance):
         return None
     usual = float(np.sqrt(np.mean(levels**2)))
     low, high = np.quantile(levels / usual, [0.05, 0.95])

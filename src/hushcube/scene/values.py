@@ -24,7 +24,9 @@ class Values:
     # Where samples pile up at an end of the range, that end; else -inf or inf.
     floor: Floats
     ceiling: Floats
-    # The share of the samples at either.
+    # The greatest value of the scene.
+    high: Floats
+    # The share of the samples at the floor or the ceiling.
     piled: Floats
     # Limits far outside nearly all samples; None if no sample of the scene passes them.
     fence: tuple[Floats, Floats] | None
@@ -52,6 +54,7 @@ class Values:
             step.astype(np.float32),
             np.where(piles[0], low, -np.inf).astype(np.float32),
             np.where(piles[1], high, np.inf).astype(np.float32),
+            high,
             ((piles[0] + piles[1]) / count).astype(np.float32),
             fence if ((low < fence[0]) | (high > fence[1])).any() else None,
         )
@@ -59,6 +62,18 @@ class Values:
     def fenced(self, values: Floats) -> Floats:
         """Without absurd values, one of which would swamp every sum."""
         return values if self.fence is None else np.clip(values, *self.fence)
+
+    def within_range(self, values: Floats) -> None:
+        """Clip (rows, cols, bands) in place. Near a floor each band keeps its total, as counts must."""
+        if len(bands := np.flatnonzero(values.min(axis=(0, 1)) < self.floor)):
+            heights = values[..., bands] - self.floor[bands]
+            total = np.maximum(heights.sum(axis=(0, 1), dtype=float), 0)
+            np.maximum(heights, 0, out=heights)
+            # A band that mostly lies under its floor has been clipped, and has no total to keep.
+            kept = total / (heights.sum(axis=(0, 1), dtype=float) + 1e-30)
+            counts = (self.step[bands] > 0) & (kept > 0.5) & np.isinf(self.ceiling[bands])
+            values[..., bands] = heights * np.where(counts, kept, 1) + self.floor[bands]
+        np.minimum(values, self.high, out=values)
 
     def coarse(self, sigma: Floats) -> Flags:
         """The bands whose noise spans so few steps that it is far from Gaussian."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from hushcube.cube import Array, Floats
 from hushcube.stats.moments import Moments
-from hushcube.stats.noise_level import estimate_sigma, noise_edge
+from hushcube.stats.noise_level import estimate_sigma, noise_edge, strong_axes
 from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, strips
 
@@ -44,9 +44,9 @@ class FactorModel:
     def of(cls, moments: Moments) -> "FactorModel":
         max_iter = max(2, min(_ITERATION_BUDGET // len(moments.mean), 12))
         sigma = estimate_sigma(moments.covariance, moments.pixels, max_iter)
-        values, vectors = np.linalg.eigh(moments.covariance / np.outer(sigma, sigma))
-        strong = np.flatnonzero(values > noise_edge(len(sigma), moments.pixels))[::-1]
-        parts = (moments.mean, sigma, vectors[:, strong], values[strong] - 1)
+        whitened = moments.covariance / np.outer(sigma, sigma)
+        values, vectors = strong_axes(whitened, noise_edge(len(sigma), moments.pixels))
+        parts = (moments.mean, sigma, vectors, values - 1)
         return cls(*(part.astype(np.float32) for part in parts))
 
     @classmethod

@@ -68,3 +68,12 @@ def _is_noisy(centred: Floats) -> bool:
     except np.linalg.LinAlgError:
         return False
     return bool((own > 2e-3 * np.diag(products)).all())
+
+
+def neighbour_correlation(images: Iterable[Floats], lag: int = 1) -> Floats:
+    """Of zero-mean (rows, cols, n) images, down and across, as (2, n)."""
+    sums: Floats = np.zeros((3, 1))
+    for values in images:
+        pairs = (values, values), (values[lag:], values[:-lag]), (values[:, lag:], values[:, :-lag])
+        sums = sums + [np.einsum("ijk,ijk->k", *pair) for pair in pairs]
+    return np.asarray(sums[1:] / (sums[0] + 1e-60))

@@ -5,11 +5,15 @@ or bands are too few to explain each other, the finest spatial detail gives a ti
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from scipy import linalg
+
 from hushcube.cube import Array, Flags, Floats
+from hushcube.stats.limits import spaced, spread
 from hushcube.stats.moments import Moments
 from hushcube.tiling.threads import in_threads
 
@@ -17,13 +21,34 @@ from hushcube.tiling.threads import in_threads
 _FLOOR = 1e-6
 # With fewer bands, texture outranks what factors can explain: look at calm places only.
 _FEW_BANDS = 24
+# From here on it pays to compute only the eigenvectors that are needed.
+_MANY_BANDS = 150
+# How far the noise that bands leave may exceed what the finest detail allows, by chance and tails.
+_SLACK = 1.25
+_BOUND_PIXELS = 3000
+# In samples: a cube of this size has its estimate halved.
+_SMALL_CUBE = 200
+# Up to five bands cannot explain each other, and texture passes for this share more noise.
+_FEW_BANDS_DOUBT = 0.15
+
+Patch = tuple[Floats, Flags | None]
 
 
 def noise_edge(bands: int, pixels: int) -> float:
     """The largest eigenvalue that white noise of unit variance gives, with a margin for chance."""
     root = np.sqrt(pixels) + np.sqrt(bands)
-    spread = root * (1 / np.sqrt(pixels) + 1 / np.sqrt(bands)) ** (1 / 3)
-    return float((root**2 + spread) / pixels)
+    margin = root * (1 / np.sqrt(pixels) + 1 / np.sqrt(bands)) ** (1 / 3)
+    return float((root**2 + margin) / pixels)
+
+
+def strong_axes(covariance: Floats, least: float) -> tuple[Floats, Floats]:
+    """The eigenvalues above ``least`` and their vectors, strongest first."""
+    if len(covariance) < _MANY_BANDS:
+        values, vectors = np.linalg.eigh(covariance)
+    else:
+        values, vectors = linalg.eigh(covariance, subset_by_value=(least, np.inf))
+    strong = np.flatnonzero(values > least)[::-1]
+    return values[strong], vectors[:, strong]
 
 
 def twins(covariance: Floats) -> Array:
@@ -82,11 +107,11 @@ def _unique_variance(correlation: Floats, pixels: int, max_iter: int) -> Floats:
     lowest = np.maximum(unique / 25 if pixels > 1.2 * bands else 0, _FLOOR**2)
     for _ in range(max_iter):
         scale = np.sqrt(unique)
-        values, vectors = np.linalg.eigh(correlation / np.outer(scale, scale))
-        factors = min(int((values > noise_edge(bands, pixels)).sum()), most)
-        weights = vectors[:, : bands - factors] ** 2
-        left = weights @ np.maximum(values[: bands - factors], 0)
-        room = weights.sum(axis=1) * (1 - factors / pixels)
+        whitened = correlation / np.outer(scale, scale)
+        values, vectors = strong_axes(whitened, noise_edge(bands, pixels))
+        values, weights = values[:most], vectors[:, :most] ** 2
+        left = np.maximum(np.diag(whitened) - weights @ values, 0)
+        room = np.maximum(1 - weights.sum(axis=1), 0) * (1 - len(values) / pixels)
         updated = np.clip(unique * (left + 1e-6) / (room + 1e-6), lowest, 1)
         change, unique = np.abs(np.log(updated / unique)), updated
         if np.mean(change) < 0.004 and change.max() < 0.05:
@@ -123,8 +148,59 @@ def finest_detail(values: Floats, absent: Flags | None, sigma: Floats | None) ->
     return detail.reshape(-1, bands) if keep.all() else detail[keep]
 
 
-def measure_noise(moments: Moments, tiles: Sequence[tuple[Floats, Flags | None]]) -> Floats:
-    """Noise per band from a scene's moments and sample tiles, each with its absent pixels."""
+def measure_noise(moments: Moments, tiles: Sequence[Patch], gaussian: Flags) -> Floats:
+    """Noise per band from a scene's moments and sample tiles, each with its absent pixels.
+
+    Where it cannot be told from the scene, this errs low. ``gaussian`` marks the bands whose noise
+    has the tails that medians assume.
+    """
+    sigma = _by_factors(moments, tiles)
+    if len(sigma) < _FEW_BANDS:
+        # Texture, unlike noise, grows when pixels are summed: take out what the growth shows.
+        binned = [bin_pixels(*tile) for tile in tiles]
+        coarse = Moments.pooled(Moments.of(present_spectra(*tile)) for tile in binned)
+        if coarse.pixels > 1:
+            growth = _by_factors(coarse, binned) / sigma
+            sigma = sigma * np.minimum(1.1 / growth, 1) ** 2
+    bound = _curvature_spread(tiles)
+    excess = np.clip((sigma / np.maximum(bound, _FLOOR * sigma) - _SLACK) * 4, 0, 1) * gaussian
+    sigma = sigma ** (1 - excess) * np.maximum(bound, 1e-3 * sigma) ** excess
+    # A small cube's estimate may be far too high by chance.
+    doubt = _SMALL_CUBE / moments.pixels / len(sigma) + _FEW_BANDS_DOUBT * (len(sigma) < 6)
+    return np.asarray(sigma / (1 + doubt))
+
+
+def _curvature_spread(tiles: Sequence[Patch]) -> Floats:
+    """Each band's second differences both ways, in which smooth ground and sparse objects vanish."""
+    parts = []
+    for values, absent in tiles:
+        rows, cols = (part[1:-1, 1:-1].ravel() for part in np.indices(values.shape[:2]))
+        row, col = (spaced(part, _BOUND_PIXELS // len(tiles)) for part in (rows, cols))
+        detail, whole = np.zeros((len(row), values.shape[2]), np.float32), np.ones(len(row), bool)
+        for (i, down), (j, across) in product(enumerate((1, -2, 1), -1), repeat=2):
+            detail += np.float32(down * across / 6) * values[row + i, col + j]
+            whole &= True if absent is None else ~absent[row + i, col + j]
+        parts.append(detail[whole])
+    detail = np.concatenate(parts)
+    return spread(detail) if len(detail) >= 9 else np.full(detail.shape[1], np.finfo("f4").max)
+
+
+def bin_pixels(tile: Floats, absent: Flags | None) -> Patch:
+    """Sums of 2x2 pixels over 2, in which noise keeps its level and smooth signal doubles."""
+    rows, cols = tile.shape[0] // 2 * 2, tile.shape[1] // 2 * 2
+    pairs = tile[0:rows:2] + tile[1:rows:2]
+    binned = (pairs[:, 0:cols:2] + pairs[:, 1:cols:2]) * np.float32(0.5)
+    if absent is None:
+        return binned, None
+    blocks = absent[:rows, :cols].reshape(rows // 2, 2, cols // 2, 2)
+    return binned, np.asarray(blocks.any(axis=(1, 3)))
+
+
+def present_spectra(tile: Floats, absent: Flags | None) -> Floats:
+    return tile.reshape(-1, tile.shape[2]) if absent is None else tile[~absent]
+
+
+def _by_factors(moments: Moments, tiles: Sequence[Patch]) -> Floats:
     bands = len(moments.mean)
     rough = estimate_sigma(moments.covariance, moments.pixels) if bands < _FEW_BANDS else None
     fine = Moments.pooled(Moments.of(finest_detail(*tile, rough)) for tile in tiles)

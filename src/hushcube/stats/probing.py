@@ -23,6 +23,6 @@ def probed_variance(clean: Callable[[Floats], Floats], images: Floats) -> Floats
     # The squared response is steady from pixel to pixel, and the product with the probe is true.
     squares = response**2
     power = squares.mean(axis=(1, 2), keepdims=True) + 1e-12
-    ratio = np.clip(np.mean(response * probe, axis=(1, 2), keepdims=True) / power, 1, 4)
+    ratio = np.clip(np.mean(response * probe, axis=(1, 2), keepdims=True) / power, 0.1, 4)
     variance: Floats = ndimage.gaussian_filter(squares, (0, _WINDOW, _WINDOW)) * ratio
     return variance

@@ -15,7 +15,7 @@ from hushcube.scene.tiles import Tile
 from hushcube.tiling.windows import Window, grid
 
 # Fewer or shorter lines cannot tell a pattern from the scene.
-_SHORTEST = 16
+_SHORTEST = 20
 # Each section of a large scene has a pattern of its own, which bounds the memory of the sums, and
 # follows a detector that drifts or a track that bends.
 _SECTION_BINS = 2048
@@ -89,7 +89,9 @@ def detect_oblique(evidence: Evidence) -> Correction | None:
 
 def _detect(evidence: Evidence, lines: Lines) -> Correction | None:
     shape, model = evidence.scene.shape, evidence.model
-    if min(shape[:2]) < _SHORTEST:
+    # In a few counts a line, chance draws stripes that no Gaussian test allows for.
+    counts = evidence.values.coarse(model.sigma) & (evidence.values.piled > 0.2)
+    if min(shape[:2]) < _SHORTEST or counts.mean() > 0.5:
         return None
     side = _SECTION_BINS // max(lines.bins, 2)
     sections, seen, left, doubts = [], 0.0, 0.0, set()

@@ -104,7 +104,7 @@ class Sums:
             scores = scores if scores.shape[2] else np.zeros((*window.shape, 1), np.float32)
             parts = (lines.upright(part) for part in (values, scores, present))
             where = along * cells // length, first, lines.bins
-            _add(*parts, model.mean, 1 / model.sigma, *where, blocks, moments)
+            _add(*parts, axes.T.copy(), 1 / model.sigma, *where, blocks, moments)
         count = moments[:, :, 0, :1]
         cell_parts = moments[:, :, 1], moments[:, :, 2], moments[:, :, 3:]
         return cls(lines, in_blocks(count), *np.moveaxis(blocks, 2, 0), axes, count, *cell_parts)
@@ -120,7 +120,7 @@ def _add(
     values: Floats,
     scores: Floats,
     present: Flags,
-    mean: Floats,
+    axes: Floats,
     per_sigma: Floats,
     cell: Array,
     first: Array,
@@ -129,18 +129,23 @@ def _add(
     moments: Floats,
 ) -> None:
     half, lead = np.float32(0.5), scores.shape[2]
-    one, two = np.zeros((2, len(mean)), np.float32)
+    # The level comes from the factors: a band's own noise would pass for a gain where it varies.
+    bands = len(per_sigma)
+    steps, levels = np.zeros((2, bands), np.float32)
     for i in range(values.shape[0]):
         for j in range(values.shape[1] - 1):
             if not (present[i, j] and present[i, j + 1]):
                 continue
             block = blocks[cell[i] * len(blocks) // len(moments), first[i] + bins * j]
             moment = moments[cell[i], first[i] + bins * j]
-            for band in range(len(mean)):
-                one[band], two[band] = values[i, j, band], values[i, j + 1, band]
-            for band in range(len(mean)):
-                step = (two[band] - one[band]) * per_sigma[band]
-                level = (half * (one[band] + two[band]) - mean[band]) * per_sigma[band]
+            for band in range(bands):
+                steps[band], levels[band] = values[i, j + 1, band] - values[i, j, band], 0
+            for k in range(lead):
+                level = half * (scores[i, j + 1, k] + scores[i, j, k])
+                for band in range(bands):
+                    levels[band] += level * axes[k, band]
+            for band in range(bands):
+                step, level = steps[band] * per_sigma[band], levels[band]
                 block[0, band] += step
                 block[1, band] += level
                 block[2, band] += step * level

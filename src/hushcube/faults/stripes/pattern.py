@@ -5,6 +5,7 @@ or is a flat gain. Crop rows, roads and layers have a few smooth shapes of their
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -14,8 +15,9 @@ from hushcube.cube import Flags, Floats
 from hushcube.faults.stripes.lines import BLOCKS, Sums
 from hushcube.faults.stripes.profile import SCATTER_FREEDOM, Profile
 from hushcube.stats.factors import FactorModel
-from hushcube.stats.limits import normal_limit, ratio_limit, spread
+from hushcube.stats.limits import FALSE_ALARM, normal_limit, ratio_limit, spread
 from hushcube.stats.moments import Moments
+from hushcube.stats.noise_level import strong_axes
 
 # With fewer bands, a few materials pass for many shapes.
 _FEWEST_BANDS = 6
@@ -28,6 +30,7 @@ _MANY_SHAPES = 4
 _STRONGEST_SHAPE = 30
 # The order of the polynomial by which a pattern may drift along the lines.
 _DRIFT = 3
+_LEADING = 8
 
 
 @dataclass(eq=False)
@@ -56,7 +59,7 @@ class Fit:
 
     def run(self) -> Pattern:
         first = self._plain(1, 0)
-        if first.freedom < 5:
+        if first.freedom < 8:
             return self.pattern
         shapes = Shapes(first, self.asked, self._ground_changes())
         self._flat_gain(shapes.shared)
@@ -66,9 +69,11 @@ class Fit:
             gain = share * self.mean / (self.mean**2 + 1)
             self._add(self._with_calm(self._plain(1, gain), gain), shapes, 1, gain)
             slopes = self._plain(0, 1)
-            if (gains := Shapes(slopes, False, True)).any:
+            if (gains := Shapes(slopes, False, shapes.shared)).any:
+                gains.own &= shapes.own
                 self._add(slopes, gains, 0, 1)
-            self._drift()
+            if shapes.shared:
+                self._drift()
         elif shapes.doubtful:
             self.pattern.doubts.add("lines of a few spectral shapes")
         self.pattern.seen, self.pattern.left = (_held(p) for p in (first, self._plain(1, 0)))
@@ -144,7 +149,10 @@ class Fit:
         unit = lever / size
         bright = (steps * unit).sum(axis=2, keepdims=True)
         within = unit[..., None, :] @ within @ unit[..., None]
-        profile = Profile.calm(sums.lines, sums.cell_count, bright, within, size[..., None])
+        # Beside a pattern of offsets, only what grows with the brightness is a gain.
+        levers = np.stack([size, np.full_like(size, size.mean())][: 1 + patterned], axis=3)
+        profile = Profile.calm(sums.lines, sums.cell_count, bright, within, levers)
+        profile = profile.turned(np.eye(1 + patterned, 1))
         detail, scatter = (part[..., 0] for part in profile.detail)
         typical, error = spread(detail) ** 2, np.median(np.sum(scatter**2, axis=0))
         # A median is half as efficient as a mean.
@@ -153,10 +161,11 @@ class Fit:
         gain = profile.stripes(np.array([max(np.mean(detail**2) - error, typical - error)]))
         if gain.std() ** 2 * np.mean(self.mean**2) < _LEAST_POWER and not self.asked:
             return
-        before = _held(self._plain(1, 0))
+        before = _held(self._plain(1, 0), None, np.median)
         self.pattern.gain += gain
         self.pattern.offsets[0] += gain * self.mean
-        explained = _held(self._plain(1, 0), self.mean) < 0.05 * before
+        after = self._plain(1, 0)
+        explained = _held(after, self.mean, np.median) < 0.1 * (before - _held(after, None, np.median))
         plausible = self._ground_changes() and _irregular(detail) and np.abs(gain).max() < 0.6
         if not (self.asked or (plausible and (patterned or explained))):
             self.pattern.gain[:] = self.pattern.offsets[:] = 0
@@ -167,21 +176,29 @@ class Fit:
         profile, bins = self._plain(1, 0), self.sums.lines.bins
         if len(self.mean) < 2 * _FEWEST_BANDS or bins > 1 or not self._ground_changes():
             return
-        rough = np.diff(profile.steps, 2, axis=1)
+        # What the ground along the lines lacks, and differs from band to band.
+        scatter = profile.scatter[:, profile.full].reshape(-1, len(self.mean)) * np.sqrt(BLOCKS)
+        ground = _model(scatter, SCATTER_FREEDOM * profile.freedom)
+        alien = profile.turned(_residual(ground, np.eye(len(self.mean))) * ground.residual_sigma)
+        rough = np.diff(alien.steps, axis=1)
         size = np.median(np.abs(rough), axis=1)
         usual = ndimage.median_filter(size, 15, mode="mirror")
         limit = 1 + 1.6 * normal_limit(len(size)) / np.sqrt(rough.shape[1])
         # A stripe or a road steps back again.
-        lasting = np.median(np.abs(ndimage.uniform_filter1d(rough, 13, 0, mode="constant")), axis=1)
-        error = np.median(np.sum(np.diff(profile.scatter, 2, axis=2) ** 2, axis=0), axis=1)
-        edges = profile.full & (size > limit * usual) & (13 * lasting > 0.7 * size)
+        levels = np.pad(np.cumsum(np.pad(rough, ((1, 0), (0, 0))), axis=0), ((8, 8), (0, 0)), "reflect")
+        beside = ndimage.median_filter(levels, (9, 1))
+        lasting = np.median((beside[13:-4] - beside[4:-13]) / (rough + 1e-12), axis=1)
+        error = np.median(np.sum(np.diff(alien.scatter, axis=2) ** 2, axis=0), axis=1)
+        edges = profile.full & (size > limit * usual) & (lasting > 0.6)
+        edges &= size**2 > 0.1 * np.mean(profile.steps**2, axis=1)
+        edges[:6] = edges[-6:] = False
         edges &= error < 3 * np.median(error[profile.full])
         if not edges.any() or edges.sum() > len(edges) / 8:
             return
         profile = self._with_calm(profile, np.zeros(len(self.mean), np.float32))
         others = profile.steps[profile.full & ~edges]
         noise = FactorModel.of(Moments.of(others)).covariance
-        power = np.mean((size[edges] * 1.4826) ** 2) / 6
+        power = np.mean((size[edges] * 1.4826) ** 2) / 2
         jumps = np.zeros_like(profile.steps)
         jumps[edges] = (
             power * np.linalg.solve(noise + power * np.eye(len(noise)), profile.steps[edges].T).T
@@ -195,14 +212,13 @@ class Fit:
         level = sums.level.sum(axis=0) / count
         weight = np.maximum(sums.level_level.sum(axis=0) - count * level**2, 1e-6)
         slopes = (sums.step_level.sum(axis=0) - level * sums.step.sum(axis=0)) / weight
-        # The scene hardly shows in differences between adjacent bands.
-        steps, slopes = (
-            np.diff(part, axis=1) for part in (first.steps, slopes * (self.mean + level))
-        )
+        # Outside the leading axes, where the scene hardly shows.
+        parts = first.steps, slopes * (self.mean + level)
+        steps, slopes = (part - part @ sums.axes @ sums.axes.T for part in parts)
         weight = (weight / ((self.mean + level) ** 2 + 1)).min(axis=1, keepdims=True)
-        return float(
-            np.clip(np.sum(weight * steps * slopes) / (np.sum(weight * steps**2) + 1e-30), 0, 1)
-        )
+        products, mass = np.sum(weight * steps * slopes, axis=1), np.sum(weight * steps**2) + 1e-30
+        share, error = products.sum() / mass, np.sqrt(3 * len(products)) * products.std() / mass
+        return float(min(share, 1)) if share > 3 * error else 0.0
 
     def _drift(self) -> None:
         for order in range(1, _DRIFT + 1):
@@ -225,21 +241,33 @@ class Shapes:
         self.asked, self.shared, self.doubtful = asked, asked, False
         self.own: Flags = np.full(bands, asked)
         limit = ratio_limit(bands, freedom, SCATTER_FREEDOM * freedom)
-        noise = _model(scatter.reshape(-1, bands) * np.sqrt(BLOCKS), SCATTER_FREEDOM * freedom)
-        ratios = np.mean(_residual(noise, detail) ** 2, axis=0)
-        if bands < _FEWEST_BANDS or (ratios.max() < limit and ratios.mean() < 1.3):
+        scatter = scatter.reshape(-1, bands) * np.sqrt(BLOCKS)
+        if bands < _FEWEST_BANDS:
             return
+        # First against all that the scatter holds outside its few strongest axes, which assumes
+        # nothing of how the bands' noise is related.
+        lead = strong_axes(scatter.T @ scatter, 0)[1][:, : min(bands // 3, _LEADING)]
+        power, error = (np.mean((p - p @ lead @ lead.T) ** 2, axis=0) for p in (detail, scatter))
+        plain = power / (error + 1e-30)
+        if plain.max() < limit and np.median(plain) < 1.3:
+            return
+        noise = _model(scatter, SCATTER_FREEDOM * freedom)
+        left = _residual(noise, detail)
+        ratios = np.minimum(np.mean(left**2, axis=0), plain)
         total = _model(detail, freedom)
         excess = (total.sigma / noise.sigma) ** 2
         material = total.sigma**2 - noise.sigma**2 > 6 * _LEAST_POWER
-        # What the factors of both leave, since either may have swallowed a band.
-        self.own |= (np.minimum(excess, ratios) > limit) & material
-        dense = np.median(spread(_residual(total, detail)) ** 2 * excess * material)
-        everywhere = dense > ratio_limit(1, freedom * bands / 4, freedom * bands) + 0.3
-        strengths, axes = linalg.eigh(total.covariance, noise.covariance)
+        adjacent, typical = _links(left)
+        alone = np.where(excess > limit, adjacent < 0.8, np.maximum(adjacent, typical) < 0.4)
+        self.own |= (ratios > limit) & alone
+        self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > 6 * _LEAST_POWER)
+        dense = np.minimum(spread(_residual(total, detail)) ** 2 * excess, spread(left) ** 2)
+        everywhere = np.quantile(np.minimum(dense, plain) * material, 0.3) > 1.2 + 2 / np.sqrt(freedom)
+        apart = noise.covariance + np.diag(np.maximum(total.sigma**2 - noise.sigma**2, 0))
+        strengths, axes = linalg.eigh(total.covariance, apart)
         shown = spread(detail @ axes) ** 2 > (1 + np.sqrt(bands / freedom)) ** 2 + limit
-        shapes = noise.covariance @ axes[:, shown]
-        alien = np.sum(shapes**2 / noise.sigma[:, None] ** 2, axis=0) < 3
+        shapes = apart @ axes[:, shown]
+        alien = np.sum(shapes**2 / np.maximum(noise.sigma, total.sigma)[:, None] ** 2, axis=0) < 3
         self.shared |= bool(everywhere or (ground_changes and alien.sum() >= _MANY_SHAPES))
         self.own |= self.shared
         self.doubtful = bool(shown.any())
@@ -254,16 +282,19 @@ class Shapes:
         """The detector's part of ``profile``, as (bins, bands)."""
         detail, scatter = profile.detail
         bands, freedom = detail.shape[1], profile.freedom
-        total = _model(detail, freedom)
         noise = _model(scatter.reshape(-1, bands) * np.sqrt(BLOCKS), SCATTER_FREEDOM * freedom)
         if not self.shared:
-            # Every factor is the scene's, however well it holds along the lines.
-            steps, scatter = (
-                _residual(total, part) * total.residual_sigma
-                for part in (profile.steps, profile.scatter)
-            )
-            own = np.maximum(total.sigma**2 - noise.sigma**2, 0) * self.own
-            return replace(profile, steps=steps, scatter=scatter).stripes(own)
+            # Each band's stripes are what the other bands do not predict of its steps.
+            scene = 4 * noise.covariance - 3 * np.diag(noise.sigma**2)
+            own = np.zeros(bands)
+            for _ in range(3):
+                precision = np.linalg.inv(scene + np.diag(own))
+                alone = profile.turned(precision / np.diag(precision))
+                power, error = (np.sum(part**2, axis=-2) / len(detail) for part in alone.detail)
+                own = np.maximum(power - error.sum(axis=0), 0) * self.own
+            found = _thinned(alone.stripes(own), profile.lines.bins)
+            return np.asarray(found * (found.var(axis=0) > _LEAST_POWER))
+        total = _model(detail, freedom)
         share, axes = linalg.eigh(noise.covariance, total.covariance)
         turned, shapes = profile.turned(axes), np.linalg.inv(axes)
         power = np.maximum(1 - share, 0) * (share < 0.9)
@@ -271,7 +302,8 @@ class Shapes:
             power *= power * np.sum(shapes**2, axis=1) < _STRONGEST_SHAPE * self.sure
         # A road or a field's edge stands out from the stripes around it.
         usual = spread(turned.steps[profile.full])
-        spared = (np.abs(turned.steps) > 4.5 * usual) & (share > 0.02)
+        ground = share * np.sum(shapes**2, axis=1)
+        spared = (np.abs(turned.steps) > 4.5 * usual) & (ground >= np.sort(ground)[-3])
         stripes: Floats = turned.stripes(power, spared) @ shapes
         return stripes
 
@@ -285,22 +317,40 @@ def _residual(model: FactorModel, values: Floats) -> Floats:
     return model.residual(values.astype(np.float32))
 
 
-def _held(profile: Profile, without: Floats | None = None) -> float:
+def _thinned(stripes: Floats, bins: int) -> Floats:
+    """In the bands where a few lines hold nearly all, those alone: the rest is scene and noise."""
+    sharp = stripes - ndimage.median_filter(stripes, (10 * bins + 1, 1), mode="mirror")
+    # The upper third, since the median filter leaves many zeros.
+    usual = np.quantile(np.abs(sharp), 2 / 3, axis=0)
+    standing = np.abs(sharp) > 2.5 * usual
+    around = [ndimage.gaussian_filter1d(p, 2.0 * bins, 0) for p in (stripes * ~standing, ~standing * 1.0)]
+    thinned = (stripes - around[0] / (around[1] + 1e-9)) * standing
+    return np.where(usual < 0.6 * sharp.std(axis=0), thinned, stripes)
+
+
+def _links(residuals: Floats) -> tuple[Floats, Floats]:
+    """How far each band's (lines, bands) residuals are those of a neighbour, and of most bands."""
+    unit = residuals / (np.linalg.norm(residuals, axis=0) + 1e-30)
+    links = np.abs(unit.T @ unit)
+    adjacent = np.pad(np.diag(links, 1), 1)
+    return np.maximum(adjacent[1:], adjacent[:-1]), np.median(links, axis=0)
+
+
+def _held(profile: Profile, without: Floats | None = None, typical: Any = np.mean) -> float:
     """The power of the steps that holds along the lines, in all or besides one spectral shape."""
     if without is not None:
         unit = without / (np.linalg.norm(without) + 1e-30)
         profile = profile.turned(np.eye(len(unit)) - np.outer(unit, unit))
-    steps, scatter = profile.steps[profile.full], profile.scatter[:, profile.full]
-    return max(float(np.sum(steps**2) - np.sum(scatter**2)), 0.0)
+    steps, scatter = profile.detail
+    return max(float(typical(np.sum(steps**2, axis=1)) - typical(np.sum(scatter**2, axis=(0, 2)))), 0.0)
 
 
 def _irregular(detail: Floats) -> bool:
     """Whether no period rules the profile, as one does a weave or crop rows (Fisher's g test)."""
-    tamed = np.clip(detail, -3 * spread(detail), 3 * spread(detail))
-    power = np.abs(np.fft.rfft(tamed))[1:] ** 2
-    frequencies = np.pi * np.arange(1, len(power) + 1) / len(tamed)
-    power = (power / np.sin(frequencies) ** 4)[len(power) // 6 :]
-    return bool(power.max() < 1.5 * np.log(len(power) / 0.001) * np.median(power) / np.log(2))
+    power = np.abs(np.fft.rfft(np.clip(detail, -3 * spread(detail), 3 * spread(detail))))[1:] ** 2
+    # What differencing does to white stripes, and a little for what clipping does.
+    power /= np.sin(np.pi * np.arange(1, len(power) + 1) / len(detail)) ** 4 + 0.05
+    return bool(power.max() < 1.5 * np.log(len(power) / FALSE_ALARM) * np.median(power) / np.log(2))
 
 
 def orders(places: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hushcube.cube import Flags, Floats
 from hushcube.stats.moments import Moments
-from hushcube.stats.noise_level import noise_edge
+from hushcube.stats.noise_level import bin_pixels, noise_edge, present_spectra
 from hushcube.stats.statistics import Statistics
 from hushcube.tensor.pca import principal_axes
 from hushcube.tiling.threads import in_threads
@@ -71,8 +71,8 @@ def find_basis(statistics: Statistics, clean: Cleaner) -> Basis:
     tiles = list(zip(statistics.sample, statistics.absent, strict=True))
     binned = tiles
     for level in range(1, _BINNINGS + 1):
-        binned = [_bin(*tile) for tile in binned]
-        coarse = Moments.pooled(Moments.of(_present(*tile)) for tile in binned)
+        binned = [bin_pixels(*tile) for tile in binned]
+        coarse = Moments.pooled(Moments.of(present_spectra(*tile)) for tile in binned)
         if not rest.size or coarse.pixels < 16:
             break
         unit = rest / sigma[:, None]
@@ -100,21 +100,6 @@ def _basis(statistics: Statistics, whitened: Floats, axes: Floats) -> Basis:
     return Basis(statistics.mean, statistics.sigma, axes, ((whitened @ axes) * axes).sum(axis=0))
 
 
-def _bin(tile: Floats, absent: Flags | None) -> tuple[Floats, Flags | None]:
-    """Sums of 2x2 pixels over 2, in which noise keeps its level and smooth signal doubles."""
-    rows, cols = tile.shape[0] // 2 * 2, tile.shape[1] // 2 * 2
-    pairs = tile[0:rows:2] + tile[1:rows:2]
-    binned = (pairs[:, 0:cols:2] + pairs[:, 1:cols:2]) * np.float32(0.5)
-    if absent is None:
-        return binned, None
-    blocks = absent[:rows, :cols].reshape(rows // 2, 2, cols // 2, 2)
-    return binned, np.asarray(blocks.any(axis=(1, 3)))
-
-
-def _present(tile: Floats, absent: Flags | None) -> Floats:
-    return tile.reshape(-1, tile.shape[2]) if absent is None else tile[~absent]
-
-
 def _refit(basis: Basis, tiles: list[tuple[Floats, Flags | None]], clean: Cleaner) -> Floats:
     """Regress the bands on the cleaned eigen-images, and smooth what is only noise in the fit."""
     count, mean = basis.axes.shape[1], basis.mean.astype(np.float32)
@@ -126,8 +111,8 @@ def _refit(basis: Basis, tiles: list[tuple[Floats, Flags | None]], clean: Cleane
         return scores.T @ scores, (part[1] - mean).T @ scores
 
     for tile, absent in tiles:
-        scores = _present(np.moveaxis(clean(basis.project(tile), basis.variances), 0, -1), absent)
-        spectra = _present(tile, absent)
+        scores = present_spectra(np.moveaxis(clean(basis.project(tile), basis.variances), 0, -1), absent)
+        spectra = present_spectra(tile, absent)
         step = max(_STRIP_SAMPLES // len(mean), 1)
         parts = [
             (scores[at : at + step], spectra[at : at + step]) for at in range(0, len(scores), step)
@@ -139,14 +124,22 @@ def _refit(basis: Basis, tiles: list[tuple[Floats, Flags | None]], clean: Cleane
     turn, energies = turn[:, energies > 1], energies[energies > 1]
     if not len(energies):
         return basis.axes[:, :1]
-    loadings = _smooth_spectra(cross @ turn / np.sqrt(energies), basis.sigma)
+    loadings = cross @ turn / np.sqrt(energies)
+    # Spectra are smooth in the right units, which the cube's own may not be.
+    choices = np.ones(len(mean)), basis.sigma
+    tried = [(*_smooth_spectra(loadings / u[:, None], basis.sigma / u), u) for u in choices]
+    smoothed, _, units = max(tried, key=lambda attempt: attempt[1])
+    loadings = smoothed * units[:, None]
     axes, triangle = np.linalg.qr(loadings / basis.sigma[:, None])
     signed: Floats = axes * np.where(np.diag(triangle) < 0, -1, 1)
     return signed
 
 
-def _smooth_spectra(spectra: Floats, sigma: Floats) -> Floats:
-    """Wiener-filter (bands, n) spectra with noise ``sigma``, scale by scale along the bands."""
+def _smooth_spectra(spectra: Floats, sigma: Floats) -> tuple[Floats, float]:
+    """Wiener-filter (bands, n) spectra with noise ``sigma``, scale by scale along the bands.
+
+    Also returns about what share of their detail was only noise.
+    """
     gap = np.subtract.outer(np.arange(len(sigma)), np.arange(len(sigma)))
 
     def blur(width: float) -> Floats:
@@ -154,13 +147,14 @@ def _smooth_spectra(spectra: Floats, sigma: Floats) -> Floats:
         normalised: Floats = weights / weights.sum(axis=1, keepdims=True)
         return normalised
 
-    removed = np.zeros_like(spectra)
+    removed, freed = np.zeros_like(spectra), 0.0
     finer: Floats = np.eye(len(sigma))
     for level in range(4):
         coarser = blur(0.8 * 2**level)
         detail = (finer - coarser) @ spectra
         noise = (finer - coarser) ** 2 @ sigma**2
         energy = blur(5 * 1.6**level) @ (detail**2 / noise[:, None])
-        removed += detail * (_DETAIL_LIMIT / np.maximum(energy, _DETAIL_LIMIT))
+        share = _DETAIL_LIMIT / np.maximum(energy, _DETAIL_LIMIT)
+        removed, freed = removed + detail * share, freed + float(share.mean()) / 2 ** (level + 1)
         finer = coarser
-    return spectra - removed
+    return spectra - removed, freed

@@ -25,9 +25,10 @@ Cleaner = Callable[[Floats], Floats]
 _FEWEST_PIXELS = 16
 # A component this far above the noise would not change visibly, and would strain float32.
 _UNTOUCHABLE = 1e5
-_DROPPED = 1.0
+_DROPPED = 2.0
 PROBE = 1.0
-_CROP_SIDE = 96
+CAUTION = 3.5
+_CROP_SIDE = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class SubspacePlan(Plan):
     # What ``clean`` needs for each pixel, besides a few copies of the eigen-images.
     pixel_bytes: int = 0
 
-    # Of the whole scene: its pixels, and the mean of ``error_variance``.
+    # Of the whole scene: its pixels, and ``error_variance`` in a typical band.
     pixels: int = 0
     error: float | None = None
 
@@ -51,7 +52,9 @@ class SubspacePlan(Plan):
             return plan
         step = max(len(statistics.sample) // 4, 1)
         crops = [_middle(tile) for tile in statistics.sample[step // 2 :: step]]
-        error = np.mean([plan.error_variance(crop, basis.sigma).mean() for crop in crops])
+        errors = [plan.error_variance(crop, basis.sigma).mean(axis=(0, 1)) for crop in crops]
+        # Harmonic over the bands, since decibels weigh the cleanest most.
+        error = 1 / np.mean(1 / np.mean(errors, axis=0))
         return replace(plan, error=float(error))
 
     def __call__(self, tile: Floats) -> Floats:
@@ -75,7 +78,7 @@ class SubspacePlan(Plan):
             return np.ones(tile.shape, np.float32)
         # The quick filter errs in the same places as the thorough ones.
         images = self.basis.project(np.ascontiguousarray(tile))
-        variances = probed_variance(partial(self._cleaned, shrink_pyramid), images)
+        variances = probed_variance(partial(self._cleaned, partial(shrink_pyramid, caution=CAUTION)), images)
         weights = (self.basis.axes**2).astype(np.float32)
         # The axes were fitted to noisy pixels, and the strongest components just below the noise's
         # reach were dropped.
