@@ -164,7 +164,9 @@ def _statistics(evidence: Evidence, room: int) -> tuple[Statistics, Floats]:
     patches, values = [(tile.values, tile.absent) for tile in sample], evidence.values
     gaussian = (values.piled < 0.05) & ~values.coarse(np.sqrt(np.diag(moments.covariance)) / 2)
     known = [step.sigma for step in evidence.chain.corrections if step.sigma is not None]
-    noise = known[-1] if known else noise_with_gaps(measure_noise(moments, patches, gaussian), share)
+    noise = (
+        known[-1] if known else noise_with_gaps(measure_noise(moments, patches, gaussian), share)
+    )
     wavelengths = scene.cube.wavelengths
     statistics = Statistics(
         shape=scene.shape,

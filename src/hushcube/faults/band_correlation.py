@@ -10,7 +10,7 @@ from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
 from hushcube.stats.moments import Moments, neighbour_correlation
-from hushcube.stats.noise_level import noise_edge
+from hushcube.stats.noise_level import bin_pixels, noise_edge
 
 _FEWEST_BANDS = 12
 _LEAST_CORRELATION = 0.05
@@ -81,7 +81,10 @@ def detect(evidence: Evidence) -> Correction | None:
         return None
     # Where an autoregression fits badly, the detail itself is the noise, unless the scene hides it.
     units, least = np.outer(scale, scale), _LEAST_POWER * np.eye(bands)
-    detail, total = fine.covariance / units + least, 4 * Moments.of(evidence.glance).covariance / units
+    detail, total = (
+        fine.covariance / units + least,
+        4 * Moments.of(evidence.glance).covariance / units,
+    )
     ratios, axes = linalg.eigh(total, detail)
     axes = axes[:, ratios > 1.3 * noise_edge(bands, fine.pixels // 4)]
     shares, turn = np.linalg.eigh(axes.T @ noise @ axes)
@@ -101,10 +104,15 @@ def detect(evidence: Evidence) -> Correction | None:
 
 def _calm_detail(tile: Tile, evidence: Evidence) -> Floats:
     """The finest diagonal detail, which holds all of the noise, where it holds the least scene."""
-    detail = np.diff(np.diff(evidence.values.fenced(tile.values), axis=0), axis=1)
-    present = tile.present[1:] & tile.present[:-1]
+    values, absent = evidence.values.fenced(tile.values), tile.absent
+    if any(step.sigma is not None for step in evidence.chain.corrections):
+        # Smoothing across pixels has left the finest detail without noise.
+        values, absent = bin_pixels(values, absent)
+    detail = np.diff(np.diff(values, axis=0), axis=1)
+    present = np.ones(values.shape[:2], bool) if absent is None else ~absent
+    present = present[1:] & present[:-1]
     present = present[:, 1:] & present[:, :-1]
-    lead = evidence.model.scores(tile.values)[..., :3]
+    lead = evidence.model.scores(values)[..., :3]
     # The other two coefficients have noise of their own, so choosing by them biases nothing.
     busy = (lead[1:, 1:] - lead[:-1, :-1]) ** 2 + (lead[1:, :-1] - lead[:-1, 1:]) ** 2
     busy = busy.sum(axis=2)

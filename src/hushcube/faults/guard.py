@@ -15,7 +15,9 @@ _FEWEST_PIXELS = 16
 _PIXELS = 16_000
 
 
-def harmed_bands(before: Floats, after: Floats, judged: Flags | None, clipped: Floats, lag: int) -> Flags:
+def harmed_bands(
+    before: Floats, after: Floats, judged: Flags | None, clipped: Floats, lag: int
+) -> Flags:
     """The bands that lost structure or shifted their mean by more than their noise can explain.
 
     ``judged`` marks the samples that were neither missing nor replaced, and ``clipped`` is each

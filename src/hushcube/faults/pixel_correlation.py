@@ -11,10 +11,9 @@ from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
 from hushcube.stats.limits import normal_limit
-from hushcube.stats.moments import neighbour_correlation
+from hushcube.stats.moments import Moments, neighbour_correlation
+from hushcube.stats.noise_level import Patch, bin_pixels, estimate_sigma, present_spectra
 from hushcube.tiling.windows import grid
-
-Patch = tuple[Floats, Flags | None]
 
 _SIDE = 16
 _POWER_SAMPLES = 1_000_000
@@ -32,7 +31,7 @@ class PixelCorrelation(Correction):
     power: Floats
     # Between adjacent pixels of a column, and of a row.
     correlation: tuple[float, float]
-    deviation: Floats
+    deviation: Floats | None = None
 
     @property
     def noise_reach(self) -> int:
@@ -40,8 +39,7 @@ class PixelCorrelation(Correction):
 
     @property
     def sigma(self) -> Floats | None:
-        # Frequencies without noise stay so, and the finest detail would then show none.
-        return self.deviation if self.power.min() < _LEAST_POWER else None
+        return self.deviation
 
     @property
     def halo(self) -> int:
@@ -81,11 +79,17 @@ def detect(evidence: Evidence) -> Correction | None:
         return None
     if not _is_everywhere(residuals, int(across > down)):
         return None
-    found = PixelCorrelation(power, (float(down), float(across)), evidence.model.sigma)
+    found = PixelCorrelation(power, (float(down), float(across)))
     # What it has whitened has a spectrum that no window blurs, and so corrects it.
     left = _power(_patches(evidence.after(found)))
     power = power if left is None else power * left
-    return replace(found, power=power / power.mean())
+    found = replace(found, power=power / power.mean())
+    if found.power.min() >= _LEAST_POWER:
+        return found
+    # Frequencies without noise stay so: only the coarser ones, in sums of pixels, show its level.
+    binned = (bin_pixels(tile.values, tile.absent) for tile in evidence.after(found).tiles)
+    coarse = Moments.pooled(Moments.of(present_spectra(*patch)) for patch in binned)
+    return replace(found, deviation=estimate_sigma(coarse.covariance, coarse.pixels))
 
 
 def _patches(evidence: Evidence) -> list[Patch]:

@@ -9,7 +9,6 @@ from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-
 from scipy import linalg
 
 from hushcube.cube import Array, Flags, Floats

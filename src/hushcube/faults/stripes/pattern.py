@@ -165,7 +165,9 @@ class Fit:
         self.pattern.gain += gain
         self.pattern.offsets[0] += gain * self.mean
         after = self._plain(1, 0)
-        explained = _held(after, self.mean, np.median) < 0.1 * (before - _held(after, None, np.median))
+        explained = _held(after, self.mean, np.median) < 0.1 * (
+            before - _held(after, None, np.median)
+        )
         plausible = self._ground_changes() and _irregular(detail) and np.abs(gain).max() < 0.6
         if not (self.asked or (plausible and (patterned or explained))):
             self.pattern.gain[:] = self.pattern.offsets[:] = 0
@@ -185,7 +187,9 @@ class Fit:
         usual = ndimage.median_filter(size, 15, mode="mirror")
         limit = 1 + 1.6 * normal_limit(len(size)) / np.sqrt(rough.shape[1])
         # A stripe or a road steps back again.
-        levels = np.pad(np.cumsum(np.pad(rough, ((1, 0), (0, 0))), axis=0), ((8, 8), (0, 0)), "reflect")
+        levels = np.pad(
+            np.cumsum(np.pad(rough, ((1, 0), (0, 0))), axis=0), ((8, 8), (0, 0)), "reflect"
+        )
         beside = ndimage.median_filter(levels, (9, 1))
         lasting = np.median((beside[13:-4] - beside[4:-13]) / (rough + 1e-12), axis=1)
         error = np.median(np.sum(np.diff(alien.scatter, axis=2) ** 2, axis=0), axis=1)
@@ -262,7 +266,9 @@ class Shapes:
         self.own |= (ratios > limit) & alone
         self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > 6 * _LEAST_POWER)
         dense = np.minimum(spread(_residual(total, detail)) ** 2 * excess, spread(left) ** 2)
-        everywhere = np.quantile(np.minimum(dense, plain) * material, 0.3) > 1.2 + 2 / np.sqrt(freedom)
+        everywhere = np.quantile(np.minimum(dense, plain) * material, 0.3) > 1.2 + 2 / np.sqrt(
+            freedom
+        )
         apart = noise.covariance + np.diag(np.maximum(total.sigma**2 - noise.sigma**2, 0))
         strengths, axes = linalg.eigh(total.covariance, apart)
         shown = spread(detail @ axes) ** 2 > (1 + np.sqrt(bands / freedom)) ** 2 + limit
@@ -323,7 +329,9 @@ def _thinned(stripes: Floats, bins: int) -> Floats:
     # The upper third, since the median filter leaves many zeros.
     usual = np.quantile(np.abs(sharp), 2 / 3, axis=0)
     standing = np.abs(sharp) > 2.5 * usual
-    around = [ndimage.gaussian_filter1d(p, 2.0 * bins, 0) for p in (stripes * ~standing, ~standing * 1.0)]
+    around = [
+        ndimage.gaussian_filter1d(p, 2.0 * bins, 0) for p in (stripes * ~standing, ~standing * 1.0)
+    ]
     thinned = (stripes - around[0] / (around[1] + 1e-9)) * standing
     return np.where(usual < 0.6 * sharp.std(axis=0), thinned, stripes)
 
@@ -342,7 +350,9 @@ def _held(profile: Profile, without: Floats | None = None, typical: Any = np.mea
         unit = without / (np.linalg.norm(without) + 1e-30)
         profile = profile.turned(np.eye(len(unit)) - np.outer(unit, unit))
     steps, scatter = profile.detail
-    return max(float(typical(np.sum(steps**2, axis=1)) - typical(np.sum(scatter**2, axis=(0, 2)))), 0.0)
+    return max(
+        float(typical(np.sum(steps**2, axis=1)) - typical(np.sum(scatter**2, axis=(0, 2)))), 0.0
+    )
 
 
 def _irregular(detail: Floats) -> bool:

@@ -111,7 +111,9 @@ def _refit(basis: Basis, tiles: list[tuple[Floats, Flags | None]], clean: Cleane
         return scores.T @ scores, (part[1] - mean).T @ scores
 
     for tile, absent in tiles:
-        scores = present_spectra(np.moveaxis(clean(basis.project(tile), basis.variances), 0, -1), absent)
+        scores = present_spectra(
+            np.moveaxis(clean(basis.project(tile), basis.variances), 0, -1), absent
+        )
         spectra = present_spectra(tile, absent)
         step = max(_STRIP_SAMPLES // len(mean), 1)
         parts = [

@@ -9,11 +9,11 @@ from scipy.sparse import csgraph
 from hushcube.cube import Array, Floats
 
 _SIDES = (2, 4, 8)
-_STRIP_LENGTH = 16
+_STRIP_LENGTH = 24
 _SLOPES = (0, 0.25, -0.25, 0.5, -0.5, 0.75, -0.75, 1)
 # Adjacent pixels belong to one region unless their step is among this share of the largest.
-_EDGE_SHARE = 0.15
-_SMALLEST_REGION = 12
+_EDGE_SHARE = 0.12
+_SMALLEST_REGION = 40
 
 
 def shapes(rows: int, cols: int) -> Iterator[tuple[Array, int]]:

@@ -78,7 +78,9 @@ class SubspacePlan(Plan):
             return np.ones(tile.shape, np.float32)
         # The quick filter errs in the same places as the thorough ones.
         images = self.basis.project(np.ascontiguousarray(tile))
-        variances = probed_variance(partial(self._cleaned, partial(shrink_pyramid, caution=CAUTION)), images)
+        variances = probed_variance(
+            partial(self._cleaned, partial(shrink_pyramid, caution=CAUTION)), images
+        )
         weights = (self.basis.axes**2).astype(np.float32)
         # The axes were fitted to noisy pixels, and the strongest components just below the noise's
         # reach were dropped.

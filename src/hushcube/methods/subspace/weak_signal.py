@@ -25,9 +25,13 @@ _MARGIN = 3 * 2**_WIDTHS // 4
 _LEAST_SPREAD = np.array([1, 0.9, 0.7, 0.5, 0.45, 0.45])[:, None]
 # The chance that noise passes anywhere in a scene, for each family of cells.
 _FALSE_ALARM = 0.01
+# Spread over a cell of so many pixels, a false alarm is too faint to stand out, and may be common.
+_LARGE_CELL, _LARGE_FALSE_ALARM = 90, 2.0
 # Beside what was found, and in its bands, this many standard deviations are enough.
-_NEARBY_LIMIT = 2.6
+_NEARBY_LIMIT = 2.0
 _NEARBY_CELLS = 9
+_NEARBY_BANDS = 1
+_MOST = 99.0
 # A response counts in full once it passes its limit by this share.
 _RAMP = 0.12
 _CALIBRATION_CELLS = 400
@@ -41,7 +45,7 @@ def weak_signal(residual: Floats, guides: Floats, scene_pixels: int) -> Flags:
     """
     rows, cols, bands = residual.shape
     flat, tiles = residual.reshape(-1, bands), max(scene_pixels / (rows * cols), 1)
-    limits, step = _limits(flat, scene_pixels), max(_CHUNK_SAMPLES // bands, 1)
+    limits, step = _limits(flat, scene_pixels, _FALSE_ALARM), max(_CHUNK_SAMPLES // bands, 1)
     found = np.zeros_like(flat)
 
     def search(start: int) -> None:
@@ -51,7 +55,7 @@ def weak_signal(residual: Floats, guides: Floats, scene_pixels: int) -> Flags:
 
     in_threads(search, range(0, len(flat), step))
     unfiltered = (found != 0).reshape(residual.shape)
-    _sweep(flat, found, regions(guides).ravel(), tiles)
+    _sweep(flat, found, regions(guides).ravel(), tiles, 1)
     found = found.reshape(residual.shape)
     if min(rows, cols) > 1:
         corners = [
@@ -75,21 +79,31 @@ def _in_shapes(binned: Floats, tiles: float) -> Floats | None:
     def sweeps() -> Iterator[tuple[Array, float]]:
         return ((labels.ravel(), tiles * kin) for labels, kin in shapes(*binned.shape[:2]))
 
-    if not sum(_sweep(flat, found, labels, repeats) for labels, repeats in sweeps()):
+    if not sum(_sweep(flat, found, labels, repeats, 4) for labels, repeats in sweeps()):
         return None
     # The faint rim of what was found, and what a cell's edge cut off.
     touched = (np.abs(found) > 0.05).reshape(binned.shape)
-    near = ndimage.maximum_filter(touched, (_NEARBY_CELLS, _NEARBY_CELLS, 1)).reshape(flat.shape)
+    near = ndimage.maximum_filter(touched, (_NEARBY_CELLS, _NEARBY_CELLS, _NEARBY_BANDS)).reshape(
+        flat.shape
+    )
     close = near.any(axis=1)
     for labels, repeats in sweeps():
-        _sweep(flat, found, np.where(close, labels, -1), repeats, near)
+        _sweep(flat, found, np.where(close, labels, -1), repeats, 4, near)
     return np.asarray(found.reshape(binned.shape) * np.float32(0.5))
 
 
 def _sweep(
-    residual: Floats, found: Floats, labels: Array, repeats: float, near: Flags | None = None
+    residual: Floats,
+    found: Floats,
+    labels: Array,
+    repeats: float,
+    pixels: int,
+    near: Flags | None = None,
 ) -> bool:
-    """Move each cell's significant mean from ``residual`` to ``found``. Label -1 is no cell."""
+    """Move each cell's significant mean from ``residual`` to ``found``. Label -1 is no cell.
+
+    Each row of them is a sum of so many ``pixels``, and the scene has ``repeats`` such sweeps.
+    """
     counts = np.bincount(labels + 1)[1:]
     if not (used := np.flatnonzero(counts)).size:
         return False
@@ -102,7 +116,8 @@ def _sweep(
         _sum(near, labels, allowed)
         allowed = (allowed > 0.5 * roots**2).astype(np.float32)
     passed = np.zeros_like(sums)
-    limits = _limits(sums, repeats * len(used))
+    large = pixels * counts.max() >= _LARGE_CELL
+    limits = _limits(sums, repeats * len(used), _LARGE_FALSE_ALARM if large else _FALSE_ALARM)
     _search(sums, *limits, allowed[: 0 if near is None else None], passed)
     hit = passed.any(axis=1)
     members = np.flatnonzero(hit[labels] & (labels >= 0))
@@ -112,7 +127,7 @@ def _sweep(
     return bool(len(members))
 
 
-def _limits(cells: Floats, tests: float) -> tuple[Floats, float, float, float]:
+def _limits(cells: Floats, tests: float, false_alarm: float) -> tuple[Floats, float, float, float]:
     """Limits for unit white noise, moved where most cells plainly differ from that.
 
     They are each response's standard deviation; how many of those a feature needs; the energy of a
@@ -122,14 +137,14 @@ def _limits(cells: Floats, tests: float) -> tuple[Floats, float, float, float]:
     norms, doubt = _norms(bands), 3 / np.sqrt(len(sample))
     spread = 1.25 * _mean_sizes(sample, norms)
     spread = np.clip(1, spread * (1 - doubt), np.maximum(spread * (1 + doubt / 2), _LEAST_SPREAD))
-    spread = np.maximum(spread, _LEAST_SPREAD)
-    limit = normal_limit(2 * tests * bands, _FALSE_ALARM)
+    spread = np.minimum(np.maximum(spread, _LEAST_SPREAD), _MOST)
+    limit = normal_limit(2 * tests * bands, false_alarm)
     # The cube root of a chi-squared variable is close to normal (Wilson and Hilferty 1931).
     roots = np.cbrt(np.einsum("pb,pb->p", sample, sample))
     middle = max(float(np.median(roots)) if len(sample) > 30 else 0, np.cbrt(bands))
     scatter = 1.48 * np.median(np.abs(roots - middle)) * (1 - doubt)
     scatter = max(scatter, np.cbrt(bands) * np.sqrt(2 / 9 / bands))
-    energy = (middle + normal_limit(tests, 2 * _FALSE_ALARM) * scatter) ** 3
+    energy = (middle + normal_limit(tests, 2 * min(false_alarm, 0.05)) * scatter) ** 3
     # The first term of Cornish and Fisher's expansion.
     skew = max(float(np.median(np.mean(sample**3, axis=0))) - doubt / np.sqrt(bands) * 4, 0)
     return (norms * spread).astype(np.float32), limit, float(energy), skew * limit**2 / 4
