@@ -7,9 +7,9 @@ import spectral
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 
-def spectral_mnf(noisy):
+def spectral_mnf(noisy, **cut):
     transform = spectral.mnf(spectral.calc_stats(noisy), spectral.noise_from_diffs(noisy))
-    return transform.denoise(noisy, snr=1)
+    return transform.denoise(noisy, **(cut or {"snr": 1}))
 
 
 def skimage_mpsnr(estimate, reference):
