@@ -147,7 +147,10 @@ def test_info_gives_the_diagnosis_as_text_and_as_json(run):
     found = json.loads(run("info scene.hdr --json")[1])
     assert (found["shape"], found["nodata"], found["missing_pixels"]) == ([48, 40, 31], -9999, 24)
     np.testing.assert_allclose(found["sigma"], 500, rtol=0.1)
-    assert "48 rows x 40 columns x 31 bands" in run("info scene.hdr")[1]
+    brief, full = (run(f"info scene.hdr{more}")[1] for more in ("", " --bands"))
+    assert brief.startswith("Median noise")
+    assert "48 rows x 40 columns x 31 bands" in brief
+    assert len(full.splitlines()) == len(brief.splitlines()) + 31
 
 
 def test_methods_lists_each_with_its_options(run):

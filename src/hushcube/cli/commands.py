@@ -11,23 +11,16 @@ from hushcube.cli.compare import compare
 from hushcube.cli.console import show_log
 from hushcube.cli.demo import demo
 from hushcube.cli.denoise import denoise
+from hushcube.cli.help import PlainCommand, PlainGroup
 from hushcube.cli.info import info
 from hushcube.cli.methods import methods
 from hushcube.cli.score import score
 from hushcube.cli.simulate import simulate
 from hushcube.cli.train import train
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(denoise)
-app.command()(demo)
-app.command()(info)
-app.command()(check)
-app.command()(methods)
-app.command()(simulate)
-app.command()(score)
-app.command()(compare)
-app.command()(train)
-app.command()(ablate)
+app = typer.Typer(cls=PlainGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (denoise, demo, info, check, methods, simulate, score, compare, train, ablate):
+    app.command(cls=PlainCommand)(command)
 
 
 def _show_version(asked: bool) -> None:

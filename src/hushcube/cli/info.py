@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 def info(
     path: Annotated[Path, typer.Argument(help="The cube.", show_default=False)],
+    bands: Annotated[
+        bool, typer.Option("--bands", help="Also list each band's mean, noise and SNR.")
+    ] = False,
     as_json: AsJson = False,
     memory: Memory = None,
     variable: Variable = None,
@@ -24,7 +27,7 @@ def info(
     nodata: Nodata = None,
     mask: Mask = None,
 ) -> None:
-    """Describe a cube and diagnose it: noise per band, bad bands, stripes and other faults."""
+    """Describe a cube and diagnose it: its noise, bad bands, stripes and other faults."""
     from hushcube.formats import read
     from hushcube.pipeline import survey
 
@@ -36,8 +39,10 @@ def info(
         found = survey(cube, memory=memory)
     if as_json:
         typer.echo(json.dumps(_facts(cube) | found.as_dict(), indent=1))
-    else:
-        typer.echo("\n".join(_lines(cube, found)))
+        return
+    summary = [f"{name:<14}{text}" for name, text in cube.summary().items()]
+    table = _band_table(cube, found) if bands else ["--bands lists the noise of each band."]
+    typer.echo("\n".join([*_verdict(cube, found), "", *summary, "", *table]))
 
 
 def _facts(cube: "Cube") -> dict[str, Any]:
@@ -58,17 +63,23 @@ def _facts(cube: "Cube") -> dict[str, Any]:
     }
 
 
-def _lines(cube: "Cube", found: "Survey") -> list[str]:
+def _verdict(cube: "Cube", found: "Survey") -> list[str]:
     import numpy as np
 
-    lines = [f"{name:<14}{text}" for name, text in cube.summary().items()]
-    lines += ["", f"{'band':>5} {'wavelength':>11} {'mean':>11} {'noise':>11} {'SNR':>8}"]
+    lines = []
+    if len(found.bad_bands) < cube.shape[2]:
+        noise = np.median(found.sigma[found.sigma > 0])
+        lines.append(f"Median noise {noise:.4g} in stored units, SNR {np.nanmedian(found.snr):.1f}.")
+    if not (notes := found.notes()):
+        return [*lines, "No bad bands, stripes or other faults were found."]
+    return [*lines, "Found, with what denoise would do:", *(f"  {note}" for note in notes)]
+
+
+def _band_table(cube: "Cube", found: "Survey") -> list[str]:
+    lines = [f"{'band':>5} {'wavelength':>11} {'mean':>11} {'noise':>11} {'SNR':>8}"]
     bad, snr = found.validity.bad_bands, found.snr
     for band in range(cube.shape[2]):
         place = "" if cube.wavelengths is None else f"{cube.wavelengths[band]:.6g}"
         figures = f"{found.mean[band]:11.5g} {found.sigma[band]:11.4g} {snr[band]:8.1f}"
         lines.append(f"{band:5} {place:>11} {f'  ({bad[band]})' if band in bad else figures}")
-    if len(bad) < cube.shape[2]:
-        noise = np.median(found.sigma[found.sigma > 0])
-        lines += ["", f"Median noise {noise:.4g} in stored units, SNR {np.nanmedian(snr):.1f}."]
-    return lines + (found.notes() or ["No bad bands, stripes or other faults were found."])
+    return lines

@@ -8,13 +8,12 @@ import typer
 
 def methods() -> None:
     """List the methods, each with its options."""
-    from hushcube.methods.options import options_of
-    from hushcube.methods.table import METHODS
+    from hushcube.methods.listing import list_methods
     from hushcube.options import spell
 
-    for method in METHODS:
+    for method in list_methods():
         typer.echo(_entry(method.name, method.summary, 0, 10))
-        for option in options_of(method).values():
+        for option in method.options.values():
             unset = option.default is None or option.default is inspect.Parameter.empty
             name = option.name if unset else f"{option.name}={spell(option.default)}"
             typer.echo(_entry(name, option.help, 10, 20))
