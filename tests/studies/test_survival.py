@@ -74,6 +74,13 @@ def test_the_command_plants_spectra_in_any_units_and_keep_saves_them(command):
     assert said.count("| spectrum 1 ") == 3
 
 
+def test_at_strength_0_everything_survives(command):
+    hc.write("scene.hdr", hc.Cube(NOISY))
+    said = command("check scene.hdr --method svd --strength 0 --repeats 1 --json")[1]
+    shares = [result["share"] for result in json.loads(said)["results"]]
+    assert shares == pytest.approx([1] * 27, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [("--window 0:5,0:40", "no room"), ("--spectra no.csv", "no.csv"), ("--method x", "unknown")],

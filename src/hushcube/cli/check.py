@@ -27,6 +27,9 @@ def check(
         list[str] | None, Option("--set", help="A method's option, like components=20.")
     ] = None,
     keep: Annotated[Path | None, Option(help="Target spectra to keep, as in denoise.")] = None,
+    strength: Annotated[
+        float | None, Option(help="The share of the noise to remove, as in denoise.")
+    ] = None,
     repeats: Annotated[
         int, Option(min=1, max=50, help="The places for each size and strength.")
     ] = 2,
@@ -52,7 +55,7 @@ def check(
         path, variable=variable, band_axis=band_axis, window=window, nodata=nodata, mask=mask
     )
     planted, kept = (read_spectra(file, cube) if file else None for file in (spectra, keep))
-    options |= {"method": chosen.name, "keep": kept}
+    options |= {"method": chosen.name, "keep": kept, "strength": strength}
     with progress_bar() as bar, quiet_log():
         found = check_survival(cube, planted, repeats=repeats, seed=seed, progress=bar, **options)
     corner = cube.source.corner if cube.source else (0, 0)

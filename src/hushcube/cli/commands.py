@@ -18,7 +18,9 @@ from hushcube.cli.score import score
 from hushcube.cli.simulate import simulate
 from hushcube.cli.train import train
 
-app = typer.Typer(cls=PlainGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=PlainGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 for command in (denoise, demo, info, check, methods, simulate, score, compare, train, ablate):
     app.command(cls=PlainCommand)(command)
 

@@ -69,7 +69,9 @@ def _verdict(cube: "Cube", found: "Survey") -> list[str]:
     lines = []
     if len(found.bad_bands) < cube.shape[2]:
         noise = np.median(found.sigma[found.sigma > 0])
-        lines.append(f"Median noise {noise:.4g} in stored units, SNR {np.nanmedian(found.snr):.1f}.")
+        lines.append(
+            f"Median noise {noise:.4g} in stored units, SNR {np.nanmedian(found.snr):.1f}."
+        )
     if not (notes := found.notes()):
         return [*lines, "No bad bands, stripes or other faults were found."]
     return [*lines, "Found, with what denoise would do:", *(f"  {note}" for note in notes)]
