@@ -21,6 +21,7 @@ nav:
       - model-card.md
   - Reference:
       - benchmarks.md
+      - downstream.md
       - api.md
       - architecture.md
 validation:

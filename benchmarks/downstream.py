@@ -1,6 +1,6 @@
 """What denoising does to the tasks that follow it, on real cubes with their own noise.
 
-    python benchmarks/downstream.py [--methods raw,hushcube] [--cache FOLDER] [--each]
+    python benchmarks/downstream.py [--methods raw,hushcube] [--split train] [--each]
 
 docs/downstream.md gives the method. FastHyDe needs `make peers`. The peers' scores are kept in the
 cache folder, so later runs repeat only hushcube's; empty it after changing a task.
@@ -41,14 +41,14 @@ PEERS = {
 }
 
 
-def scores_of(method, cache):
+def scores_of(method, split, cache):
     """{row: {scene: score}}"""
     if method not in PEERS:
-        return tasks.run_all(hc.denoise, keeping=lambda cube, target: hc.denoise(cube, keep=target))
-    path = cache / f"{method}.json"
+        return tasks.run_all(hc.denoise, split, lambda cube, target: hc.denoise(cube, keep=target))
+    path = cache / f"{method}-{split}.json"
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(tasks.run_all(PEERS[method])))
+        path.write_text(json.dumps(tasks.run_all(PEERS[method], split)))
     return json.loads(path.read_text())
 
 
@@ -56,12 +56,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", default=",".join([*PEERS, "hushcube"]))
     parser.add_argument("--cache", type=Path, default=Path(__file__).parents[1] / "results/tasks")
+    parser.add_argument("--split", default="test", choices=("test", "train"))
     parser.add_argument("--each", action="store_true", help="also give each scene's score")
     given = parser.parse_args()
     methods = given.methods.split(",")
     if unknown := set(methods) - {*PEERS, "hushcube"}:
         raise SystemExit(f"there is no method {min(unknown)!r}: see --help")
-    columns = [scores_of(method, given.cache) for method in methods]
+    columns = [scores_of(method, given.split, given.cache) for method in methods]
     lines = []
     for row, scenes in max(columns, key=len).items():
         parts = {row: list(scenes)} | {f"... {scene}": [scene] for scene in scenes if given.each}

@@ -8,7 +8,10 @@ from scipy import ndimage, optimize, stats
 from suites import load
 
 CLASSIFIED = ("indian_pines", "salinas_a")
-PLANTED = ("jasper_ridge", "hydice_urban", "samson")
+PLANTED = {
+    "test": ("jasper_ridge", "hydice_urban", "samson"),
+    "train": ("abu_airport_1", "abu_urban_4", "salinas_a"),
+}
 # Training blocks, and the gap in pixels that keeps a 3 x 3 mean from reaching a test pixel's input.
 BLOCK, GAP, SPLITS = 10, 2, 5
 # A target's matched-filter score in the raw cube, and the rate of false alarms.
@@ -17,8 +20,12 @@ TARGET_SIGMAS, FALSE_ALARMS = 4, 0.001
 WIDTH, DEPTHS, REACH = 2.0, (0.03, 0.08), 8
 
 
+def path_of(name):
+    return next(data_folder().glob(f"*/**/{name}.tif"))
+
+
 def cube_named(name):
-    return load(next(data_folder().glob(f"*/**/{name}.tif")))
+    return load(path_of(name))
 
 
 def labels():
@@ -80,9 +87,9 @@ def classification(denoised):
             yield f"Classification, {label}: accuracy, % ↑", name, 100 * np.mean(right)
 
 
-def anomalies(denoised):
+def anomalies(denoised, split):
     for name, truth in labels().items():
-        if name not in CLASSIFIED:
+        if name not in CLASSIFIED and (split == "test" or path_of(name).parent.name != "test"):
             scores, odd = (whitened(denoised(name))[0] ** 2).sum(axis=1), truth.ravel() > 0
             wins = stats.mannwhitneyu(scores[odd], scores[~odd]).statistic
             yield "RX: area under the ROC curve, % ↑", name, 100 * wins / odd.sum() / (~odd).sum()
@@ -108,9 +115,9 @@ def bump(bands, centre, width):
     return np.exp(-0.5 * ((bands - centre) / width) ** 2)
 
 
-def detection(denoise, suffix=""):
+def detection(denoise, split, suffix=""):
     """Sub-pixel targets: the scene's mean spectrum, brighter, with two absorptions."""
-    for name in PLANTED:
+    for name in PLANTED[split]:
         cube = cube_named(name)
         bands, here = np.arange(cube.shape[2]), np.zeros(cube.shape[:2], bool)
         dips = bump(bands, 0.3 * len(bands), 3) + bump(bands, 0.75 * len(bands), 4)
@@ -139,9 +146,9 @@ def fit_absorption(ratios):
     return np.array(depths)[best, np.arange(len(ratios))], centres[best]
 
 
-def absorptions(denoise):
+def absorptions(denoise, split):
     """Patches of 5 x 5 pixels, each with its own depth and centre, measured pixel by pixel."""
-    for name in PLANTED:
+    for name in PLANTED[split]:
         cube, rng = cube_named(name), np.random.RandomState(0)
         # The cube as it came is the truth, so the noise to be removed is added.
         middle = int(0.85 * cube.shape[2])
@@ -162,16 +169,16 @@ def absorptions(denoise):
         yield "Absorption position: RMS error, bands ↓", name, rms(centres - centre[inside])
 
 
-def run_all(denoise, keeping=None):
+def run_all(denoise, split, keeping=None):
     """{row: {scene: score}}. ``keeping`` is the denoiser when it is told the target."""
     denoised = cache(lambda name: denoise(cube_named(name)))
     results = [
         *classification(denoised),
-        *anomalies(denoised),
-        *detection(lambda cube, target: denoise(cube)),
-        *(detection(keeping, " with keep") if keeping else ()),
-        *unmixing(denoised),
-        *absorptions(denoise),
+        *anomalies(denoised, split),
+        *detection(lambda cube, target: denoise(cube), split),
+        *(detection(keeping, split, " with keep") if keeping else ()),
+        *(unmixing(denoised) if split == "test" else ()),
+        *absorptions(denoise, split),
     ]
     scores = {}
     for row, scene, score in results:
