@@ -98,6 +98,16 @@ def test_stripes_that_remain_are_named_and_those_removed_are_a_success(verdict, 
     assert "Stripes are gone from band 5." in removed
 
 
+def test_oblique_stripes_are_no_excuse_for_a_blur(verdict):
+    rows, cols = np.ogrid[:80, :80]
+    line = np.rint(0.866 * cols + 0.5 * rows).astype(int)
+    before = NOISY + np.random.default_rng(2).normal(0, SIGMA, (200, 24)).astype("f4")[line]
+    survey = hc.survey(before)
+    assert survey.as_dict()["oblique_stripes"]
+    assert verdict(before, CLEAN, survey).startswith("Good")
+    assert verdict(before, gaussian_filter(CLEAN, (2, 2, 0)), survey).startswith("Do not use")
+
+
 def test_replaced_impulses_are_a_success(verdict):
     before = NOISY.copy()
     before[..., 3:6][np.random.default_rng(3).random((80, 80, 3)) < 0.1] = 1
@@ -128,6 +138,7 @@ def test_the_gain_is_near_the_true_one_even_if_the_uncertainty_is_too_small(verd
         said = verdict(NOISY, after, uncertainty=uncertainty)
         true = -10 * np.log10(np.median(np.mean((after - CLEAN) ** 2, (0, 1))) / SIGMA**2)
         assert float(re.search(r"gain in SNR (\S+) dB", said)[1]) == pytest.approx(true, abs=0.5)
+    assert verdict(NOISY, CLEAN, uncertainty=8 * uncertainty).startswith("Look closer")
     assert "gain in SNR not known" in verdict(NOISY, CLEAN)
 
 
@@ -141,7 +152,7 @@ def test_doing_little_is_not_praised(verdict):
 @pytest.mark.parametrize(
     ("settings", "level", "words"),
     [
-        ({}, "Good", "Stripes are gone from"),
+        ({}, ("Good", "Look closer"), "Stripes are gone from"),
         ({"repair": False}, "Look closer", "Band 106"),
         ({"sigma": 30}, "Do not use", "Over-smoothed"),
     ],

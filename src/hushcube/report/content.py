@@ -40,10 +40,11 @@ def page_content(
     scale = Scale.of(overview.samples, survey.measured_sigma)
     noise = np.where(survey.measured_sigma > 0, survey.measured_sigma, scale.unit)[usable]
     spectra = learn_spectra(overview.samples, usable, scale.origins[0, usable], noise)
-    faults = KnownFaults.of(survey.as_dict(), usable)
+    faults = KnownFaults.of(survey, usable)
     evidence = gather_evidence(change, spectra, faults)
     parts = read_parts(change, overview, evidence.pieces, flags, uncertainty)
-    findings = judge(evidence, spectra, faults)
+    gain = estimate_gain(evidence, spectra, faults, _mean_variance(parts, spectra))
+    findings = judge(evidence, spectra, faults, gain)
     rebuilt = _rebuilt(overview.samples, survey.bad_bands)
     packed, key = encode_parts(parts, scale)
     # The band that changed most for its contrast.
@@ -54,7 +55,7 @@ def page_content(
         "sigma": np.median(noise),
         "given": _given_sigma(survey, usable),
         "snr": np.median(np.abs(survey.mean[usable]) / noise),
-        "gain": estimate_gain(evidence, spectra, faults, _mean_variance(parts, spectra)),
+        "gain": gain,
         "packed": packed,
         "data": {
             "shape": change.shape,
@@ -77,7 +78,7 @@ def _story(change: Change, survey: Survey, notes: Sequence[str], filled: bool) -
             story.append(f"{absent:,} pixels are masked or empty, and were left alone.")
         else:
             story.append(f"{absent:,} pixels hold no data. They are drawn hatched.")
-    if filtered := len(change.numbers):
+    if not notes and (filtered := len(change.numbers)):
         story.append(f"The noise of {filtered:,} bands was measured and then filtered.")
     return list(dict.fromkeys(story))
 

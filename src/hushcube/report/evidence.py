@@ -14,7 +14,7 @@ from hushcube.report.known import KnownFaults
 from hushcube.report.patches import Patch, strongest_patch
 from hushcube.report.residual import dot, lagged_products, ratio
 from hushcube.report.spectra import Spectra
-from hushcube.report.stripes import SMALLEST_SIDE, Stripes, measure_stripes
+from hushcube.report.stripes import SMALLEST_SIDE, Stripes, is_striped, measure_stripes
 from hushcube.tiling.threads import at_most, in_threads
 from hushcube.tiling.windows import Window
 
@@ -22,6 +22,8 @@ from hushcube.tiling.windows import Window
 _OUTLIER = 4.0
 # Stripes stand out from the median of this many lines; a lost object is wider.
 _LINES_AROUND = 7
+# A repair that leaves the residual's power under this changed too little to make patches.
+_REPAIRED_POWER = 1.1
 # Edges are found in this many of the strongest components.
 _EDGE_COMPONENTS = 4
 # Files are read by whole lines, so in a large scene pieces that lie side by side are read at once.
@@ -41,6 +43,8 @@ class Piece(NamedTuple):
     repairs: int
     patch: Patch | None
     stripes: Stripes | None
+    # Per band: whether the residual is mostly oblique stripes that were to be removed.
+    destriped: Flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,8 @@ class Evidence:
     # The same without stripes and outliers, and that rest's correlation down and across.
     rest: Floats
     neighbours: Floats
+    # The residual is mostly oblique stripes, which that rest still holds.
+    destriped: Flags
     pieces: list[Piece]
 
 
@@ -81,6 +87,7 @@ def gather_evidence(change: Change, spectra: Spectra, faults: KnownFaults) -> Ev
         removed=np.sqrt(ratio(sums[0], sums[4])),
         rest=np.sqrt(products[0]),
         neighbours=ratio(products[1:], products[0]),
+        destriped=np.any([piece.destriped for piece in pieces], axis=0),
         pieces=pieces,
     )
 
@@ -105,6 +112,11 @@ def _examine(
     repairs = np.count_nonzero(np.abs(residual) > _OUTLIER)
     repairs += np.count_nonzero(samples.state == NONE_BEFORE)
 
+    probed &= min(window.shape) >= SMALLEST_SIDE and bool(complete.any())
+    destriped = faults.oblique & probed
+    if destriped.any():
+        destriped &= is_striped(residual)
+
     _keep_the_rest(residual, valid, faults.lines)
     products = lagged_products(residual)
     counts = np.broadcast_to(lagged_products(valid), products.shape)
@@ -113,15 +125,15 @@ def _examine(
     down, across = (np.linalg.norm(np.diff(leading, axis=axis), axis=2) for axis in (0, 1))
     # The root keeps one bright spot from winning.
     detail = np.sqrt(down[complete[1:] & complete[:-1]]).sum()
-    residual[..., faults.patchy] = 0
+    residual[..., faults.patchy & (squares > _REPAIRED_POWER * counts[0])] = 0
     if patch := strongest_patch(residual, (down, across), math.prod(change.shape)):
         patch = patch._replace(row=window.top + patch.row, col=window.left + patch.col)
 
     stripes = None
-    if probed and min(window.shape) >= SMALLEST_SIDE and complete.any():
+    if probed:
         stripes = measure_stripes(*(spectra.own_parts(cube, complete) for cube in (before, after)))
     sums = np.vstack([squares, products, counts])
-    return Piece(window, sums, float(detail), int(repairs), patch, stripes)
+    return Piece(window, sums, float(detail), int(repairs), patch, stripes, destriped)
 
 
 def _keep_the_rest(residual: Floats, valid: Floats, destriped: Flags) -> None:

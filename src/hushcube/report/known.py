@@ -1,15 +1,16 @@
 """The faults that the survey found: they explain a residual that is not plain noise."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hushcube.cube import Array, Flags
+from hushcube.estimation import Survey
 
 _LINES = ("columns", "rows")
 # Impulses in more of a band's samples than this shift the mean of its residual.
 _DENSE_IMPULSES = 0.01
+_OVERSTATED = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +27,8 @@ class KnownFaults:
     correlation: float
 
     @classmethod
-    def of(cls, found: dict[str, Any], bands: Array) -> "KnownFaults":
-        """From ``Survey.as_dict``."""
+    def of(cls, survey: Survey, bands: Array) -> "KnownFaults":
+        found = survey.as_dict()
         lines = np.zeros((2, len(bands)), bool)
         impulses = np.asarray(found["impulse_share"])[bands]
         oblique = np.isin(bands, (found["oblique_stripes"] or {}).get("bands", []))
@@ -40,4 +41,6 @@ class KnownFaults:
             patchy |= struck
         correlation = min((found["pixel_correlation"] or {}).values(), default=0)
         any_kind = lines.any(0) | oblique | (impulses > 0)
+        # Where the filter was told of more noise than there is, stripes are no excuse.
+        oblique &= (survey.sigma <= _OVERSTATED * survey.measured_sigma)[bands]
         return cls(any_kind, lines, oblique, patchy, max(correlation, 0))

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft, sparse
+from scipy.ndimage import uniform_filter1d
 
-from hushcube.cube import Floats
+from hushcube.cube import Flags, Floats
 
 # Stripes cannot be told from chance in a smaller image.
 SMALLEST_SIDE = 24
@@ -15,6 +16,8 @@ _LOWEST_FREQUENCY = 0.06
 # A line's mean power must pass the usual one by this many of its standard errors.
 _BEYOND_CHANCE = 16
 _TAPERED_PIXELS = 6
+# A ninth of all directions holds this share of a striped image's power, or more.
+_WEDGE, _STRIPED_SHARE = 1 / 9, 0.3
 # In a larger image, stripes are not straight enough to gain from finer angles.
 _LONGEST_SIDE = 120
 
@@ -39,6 +42,13 @@ def measure_stripes(before: Floats, after: Floats) -> Stripes:
     clear = power > usual * (1 + _BEYOND_CHANCE / np.sqrt(count))
     was, left = np.sqrt((power - usual) * clear * clear[0] * 2 * count / before[..., 0].size)
     return Stripes(was, left, 90 - np.abs(90 - np.degrees(angles[strongest])))
+
+
+def is_striped(images: Floats) -> Flags:
+    """Per band: whether much of its power lies in one direction, as in stripes that waver."""
+    powers = _line_powers(images)
+    near = uniform_filter1d(powers, round(_WEDGE * len(powers)), axis=0, mode="wrap")
+    return np.asarray(near.max(0) * _WEDGE > _STRIPED_SHARE * powers.mean(0))
 
 
 def _line_powers(images: Floats) -> Floats:

@@ -45,7 +45,9 @@ class Finding:
     pixel: tuple[int, int] | None = None
 
 
-def judge(evidence: Evidence, spectra: Spectra, faults: KnownFaults) -> list[Finding]:
+def judge(
+    evidence: Evidence, spectra: Spectra, faults: KnownFaults, gain: float | None
+) -> list[Finding]:
     """The findings, gravest first. The first one is the verdict."""
     bands = spectra.bands
     findings = [
@@ -56,6 +58,9 @@ def judge(evidence: Evidence, spectra: Spectra, faults: KnownFaults) -> list[Fin
     ]
     if ruined := [finding for finding in findings if finding.level == Level.DO_NOT_USE]:
         return ruined
+    if gain is not None and gain < 0:
+        text = "In a typical band, the result's estimated error is larger than the noise was."
+        findings.insert(0, Finding(Level.LOOK_CLOSER, text))
     if all(finding.level == Level.GOOD for finding in findings):
         return [Finding(Level.GOOD, "What was removed shows no trace of the scene."), *findings]
     return findings
@@ -68,7 +73,7 @@ def estimate_gain(
 
     An uncertainty knows nothing of over-smoothing, where the residual tells the error instead.
     """
-    smoothed = (_share_taken(evidence, spectra, faults) > _TOO_MUCH) & ~faults.oblique
+    smoothed = (_share_taken(evidence, spectra, faults) > _TOO_MUCH) & ~evidence.destriped
     lost = np.where(smoothed, evidence.removed**2 - 1, 0)
     error = np.median(lost if variance is None else np.maximum(lost, variance))
     return float(-10 * np.log10(error)) if error > 0 else None
@@ -87,18 +92,18 @@ def _too_much(evidence: Evidence, spectra: Spectra, faults: KnownFaults) -> Iter
     def times(chosen: Flags) -> str:
         return f"{np.median(evidence.removed[chosen]):.1f} times the measured noise"
 
-    if (smoothed := large & ~faults.oblique).any():
+    if (smoothed := large & ~evidence.destriped).any():
         ruined = np.mean(smoothed & (share > _RUINED + chance)) >= _RUINED_SHARE
         text = f"Over-smoothed: {times(smoothed)} was taken from {{bands}}, and signal with it."
         level = Level.DO_NOT_USE if ruined else Level.LOOK_CLOSER
         yield _about(level, text, bands, smoothed, share)
     # Oblique stripes waver and break off, so no measure here sets them apart from the scene.
-    if (destriped := large & faults.oblique).any():
+    if (destriped := large & evidence.destriped).any():
         text = f"Destriping took {times(destriped)} from {{bands}}: see that it took only stripes."
         yield _about(Level.LOOK_CLOSER, text, bands, destriped, share)
     # A trace of the scene far below the noise is harmless, whatever its shape.
     pattern = (evidence.neighbours.min(0) - faults.correlation) * share**2
-    if (patchy := (pattern > _PATTERN + chance) & ~large & ~faults.oblique).any():
+    if (patchy := (pattern > _PATTERN + chance) & ~large & ~evidence.destriped).any():
         text = "The residual forms patches in {bands}. If they follow the scene, detail was lost."
         yield _about(Level.LOOK_CLOSER, text, bands, patchy, pattern)
 
