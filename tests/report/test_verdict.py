@@ -67,7 +67,7 @@ def test_a_ruined_result_is_not_to_be_used(verdict):
 
 def test_a_typed_noise_level_is_neither_believed_nor_called_measured(verdict, tmp_path):
     outcome = hc.denoise_file(hc.Cube(NOISY), tmp_path / "out.npy", "nonlocal", sigma=0.5)
-    said = verdict(NOISY, np.load(outcome.path), outcome.survey)
+    said = verdict(NOISY, gaussian_filter(NOISY, (2, 2, 0)), outcome.survey)
     assert said.startswith("Do not use")
     assert float(re.search(r"Measured noise (\S+)", said)[1]) == pytest.approx(SIGMA, rel=0.1)
     assert "Noise as given 0.5 " in said

@@ -146,7 +146,9 @@ function colourPane({ channels, state, flags }, pane, scales) {
     if (state[i] & MASKED && colours[i]) colours[i] = halfway(colours[i], maskTint, MASK_OPACITY);
     if (!flags[i] || pane !== "after") continue;
     const tint = FLAG_TINTS[flags[i]];
-    colours[i] = halfway(halfway(colours[i], tint), tint);
+    colours[i] = halfway(colours[i], tint);
+    // Whole bands are destriped, and the scene should show through.
+    if (flags[i] !== data.flags.DESTRIPED) colours[i] = halfway(colours[i], tint);
   }
   return colours;
 }
