@@ -214,7 +214,7 @@ def test_two_fingers_zoom(marked, visit):
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     assert page.evaluate("viewer.zoom") == pytest.approx(3)
-    page.tap("#pane-switch >> text=Residual")
+    page.click("#pane-switch >> text=Residual")
     assert (page.is_visible("#residual"), page.is_visible("#after")) == (True, False)
 
 
