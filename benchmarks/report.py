@@ -2,7 +2,7 @@
 
     python benchmarks/report.py FOLDER
 
-The uncertainty is timed apart, since it is computed for the report but not by it.
+The time that the uncertainty takes is left out.
 """
 
 import shutil
@@ -15,30 +15,35 @@ from playwright.sync_api import sync_playwright
 
 import hushcube as hc
 
-SHAPES = {"whole": (212, 212, 224), "large": (600, 600, 224)}
+SHAPES = {"whole": (212, 212, 224), "large": (400, 400, 224)}
+# Prints the seconds of a plain run with its imports, and of the report less its uncertainty.
 RUN = """
 import sys, time
+from pathlib import Path
 start = time.perf_counter()
 import hushcube as hc
-outcome = hc.denoise_file(sys.argv[1], overwrite=True)
-ran = time.perf_counter()
+cube, seconds = hc.read(sys.argv[1]), {"uncertainty": 0}
+hc.denoise_file(cube, overwrite=True)
+plain = time.perf_counter() - start
 
 class Timed:
-    seconds = 0
     def __init__(self, layer):
         self.layer, self.shape = layer, layer.shape
     def __getitem__(self, key):
         asked = time.perf_counter()
         values = self.layer[key]
-        self.seconds += time.perf_counter() - asked
+        seconds["uncertainty"] += time.perf_counter() - asked
         return values
 
-from hushcube.report import write_report
-uncertainty = Timed(outcome.uncertainty)
-cubes = hc.read(sys.argv[1]), hc.read(outcome.path)
-layers = {"flags": outcome.flags, "uncertainty": uncertainty}
-write_report(sys.argv[2], *cubes, outcome.survey, method="auto", overwrite=True, **layers)
-print(ran - start, time.perf_counter() - ran - uncertainty.seconds, uncertainty.seconds)
+def draw(path, outcome, result):
+    begun = time.perf_counter()
+    from hushcube.report import write_report
+    layers = {"flags": outcome.flags, "uncertainty": Timed(outcome.uncertainty)}
+    write_report(path, cube, result, outcome.survey, method="auto", notes=outcome.notes, **layers)
+    seconds["report"] = time.perf_counter() - begun - seconds["uncertainty"]
+
+hc.denoise_file(cube, companions={Path(sys.argv[2]): draw}, overwrite=True)
+print(plain, seconds["report"])
 """
 
 
@@ -57,18 +62,18 @@ def seconds_to_open(browser, page):
 
 def main(folder):
     folder.mkdir(exist_ok=True)
-    print("| Scene | Run, s | Report, s | Ratio | Uncertainty, s | Page, MB | Opening, s |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Scene | Run, s | Report, s | Ratio | Page, MB | Opening, s |")
+    print("|---|--:|--:|--:|--:|--:|")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for name, shape in SHAPES.items():
             scene, page = folder / f"{name}.hdr", folder / f"{name}.html"
             hc.write(scene, hc.Cube(mirrored_scene(shape), interleave="bil"), overwrite=True)
             printed = run_measured([sys.executable, "-c", RUN, scene, page])[2]
-            run, report, uncertainty = map(float, printed.split())
+            run, report = map(float, printed.split())
             print(
                 f"| {'×'.join(map(str, shape))} | {run:.1f} | {report:.1f} | {report / run:.2f} "  # noqa: RUF001
-                f"| {uncertainty:.1f} | {page.stat().st_size / 1e6:.1f} "
+                f"| {page.stat().st_size / 1e6:.1f} "
                 f"| {seconds_to_open(browser, page):.1f} |"
             )
 

@@ -30,6 +30,8 @@ PathText = str | PathLike[str]
 
 # A file this small is decoded once, instead of for each pass.
 _READ_ONCE_BYTES = 16_000_000
+# A layer this small is kept for the companions, which would otherwise run the filter again.
+_HELD_BYTES = 44_000_000
 # The settings that may name a file to read.
 _FILE_SETTINGS = ("keep", "weights")
 
@@ -108,6 +110,14 @@ def denoise_file(
                 name: stack.enter_context(draft_writer(publication, at, layer_like(run.like, name)))
                 for name, at in sides.items()
             }
+            layers: dict[str, Raster] = {
+                name: Layer(run.job, name) for name in ("flags", "uncertainty")
+            }
+            held = {
+                name: np.empty(cube.shape, layer.dtype)
+                for name, layer in layers.items()
+                if documents and math.prod(cube.shape) * layer.dtype.itemsize <= _HELD_BYTES
+            }
             total, done = len(run.job.layout.windows), 0
 
             def emit(window: Window, piece: Piece) -> None:
@@ -119,14 +129,14 @@ def denoise_file(
                         _residual(cube, window, piece.values) if removed else getattr(piece, name)
                     )
                     side_writer.write(window, block)
+                for name, whole in held.items():
+                    whole[window.slices] = getattr(piece, name)
                 done += 1
                 progress("Denoising" if done < total else "Saving", done, total)
 
             progress("Denoising", 0, total)
-            run.stream(emit, tuple(sides.keys() - {"residual"}), client)
-        outcome = Outcome(
-            path, run.survey, run.notes, Layer(run.job, "flags"), Layer(run.job, "uncertainty")
-        )
+            run.stream(emit, tuple(layers.keys() & {*sides, *held}), client)
+        outcome = Outcome(path, run.survey, run.notes, **layers | held)
         for place, write in documents.items():
             progress(f"Writing {place.name}", 0, 1)
             write(publication.drafts([place])[0], outcome, writer.written())

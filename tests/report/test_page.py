@@ -296,6 +296,23 @@ def test_masked_pixels_are_shown_and_a_window_keeps_the_scenes_numbers(
     assert "before no data, after no data" in page.inner_text("#reading")
 
 
+def test_the_command_shows_the_flags_and_the_uncertainty_of_its_files(
+    tmp_path, scene, command, visit
+):
+    before = scene()[0]
+    before[9, 44, 4] = 50_000
+    hc.write("a.hdr", before)
+    assert command("denoise a.hdr --report a.html --flags f.npy --uncertainty u.npy")[0] == 0
+    page, after = visit(tmp_path / "a.html"), hc.read("a_denoised.hdr").data
+    enter(page, band=4, row=9, col=44)
+    expected = [pytest.approx(cube[9, 44, 4], abs=0.1) for cube in (before, after)]
+    assert reading(page) == [*expected, pytest.approx(np.load("u.npy")[9, 44, 4], rel=0.08)]
+    assert "replaced" in page.inner_text("#reading")
+    page.check("#overlay")
+    replaced = np.count_nonzero(np.load("f.npy")[..., 4] & Flag.REPLACED)
+    assert f"{replaced} replaced" in page.inner_text("#flag-counts")
+
+
 class Costly:
     """A layer that is computed when it is read."""
 
