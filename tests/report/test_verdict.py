@@ -98,6 +98,13 @@ def test_stripes_that_remain_are_named_and_those_removed_are_a_success(verdict, 
     assert "Stripes are gone from band 5." in removed
 
 
+def test_a_few_long_objects_in_one_band_are_not_stripes(verdict):
+    objects = np.zeros_like(CLEAN)
+    for row, col in [(12, 10), (40, 50), (63, 25)]:
+        objects[row, col : col + 12, 5] = 15 * SIGMA
+    assert "Stripes" not in verdict(NOISY + objects, CLEAN + objects)
+
+
 def test_oblique_stripes_are_no_excuse_for_a_blur(verdict, monkeypatch):
     rows, cols = np.ogrid[:80, :80]
     line = np.rint(0.866 * cols + 0.5 * rows).astype(int)

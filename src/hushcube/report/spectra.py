@@ -10,6 +10,8 @@ from hushcube.report.change import Samples
 _MOST_PIXELS = 12_000
 # No direction is taken to be much quieter than the noise, however few the pixels.
 _LEAST_VARIANCE = 0.1
+# In standard deviations of a band's own part.
+_OWN_REACH = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,8 @@ class Spectra:
         own = scaled.reshape(-1, len(self.bands)) @ self.own_part.astype(np.float32)
         own -= own[complete.ravel()].mean(0)
         own[~complete.ravel()] = 0
+        # A few long, bright objects would otherwise pass for stripes.
+        own.clip(-_OWN_REACH * self.own_size, _OWN_REACH * self.own_size, out=own)
         return own.reshape(scaled.shape)
 
     def scaled(self, samples: Samples) -> tuple[Floats, Floats]:
