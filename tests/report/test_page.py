@@ -17,8 +17,8 @@ WAVELENGTHS = np.linspace(430, 650, 12)
 
 @pytest.fixture
 def report(tmp_path):
-    def write(before, after, **options):
-        survey = hc.survey(before, repair=False)
+    def write(before, after, survey=None, **options):
+        survey = survey or hc.survey(before, repair=False)
         path = tmp_path / "report.html"
         write_report(path, before, after, survey, method="svd", overwrite=True, **options)
         return path
@@ -337,10 +337,11 @@ def test_a_large_scene_has_windows_and_says_what_it_does_not_hold(
     after[205:235, 165:195] += rng.normal(0, 40, (30, 30, 12))
     flags = np.zeros(before.shape, "u1")
     flags[125:155:3, 85:115:3, :2] = Flag.REPLACED
+    survey = hc.survey(before, repair=False)
     before[flags > 0] += 1000 * rng.choice([-1, 1], 200)
     after[205:235, 165:195] = np.clip(after, before - 70, before + 70)[205:235, 165:195]
     lazy = {"flags": Costly(flags), "uncertainty": Costly(np.full(before.shape, 7, "f4"))}
-    page = visit(report(before, after, **lazy), screen)
+    page = visit(report(before, after, survey, **lazy), screen)
     assert [(layer.reads.max(), layer.reads.mean() < 0.2) for layer in lazy.values()] == [
         (1, True)
     ] * 2
