@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+import hushcube as hc
+
 
 def scene(rows=48, cols=40, bands=31, materials=4, seed=0):
     """Patches of a few smooth spectra under gentle shading, on a scale of about 0 to 1."""
@@ -23,3 +25,8 @@ def with_noise(clean, sigma=0.1, seed=1):
 
 def psnr(estimate, clean):
     return float(np.mean(-10 * np.log10(np.mean((estimate - clean) ** 2, axis=(0, 1)))))
+
+
+def repairs(cube):
+    """The sentences of the survey's findings, less those on what it leaves alone."""
+    return [found.sentence for found in hc.survey(cube).findings if found.key != "left_alone"]

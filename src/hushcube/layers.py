@@ -25,7 +25,7 @@ def layer_like(cube: Cube, name: str) -> Cube:
     scaling = ("offset values", *(("gain values", "scale factor") if name == "flags" else ()))
     return replace(
         derived(cube),
-        data=np.broadcast_to(_TYPES[name](0), cube.shape),
+        data=np.broadcast_to(np.zeros((), _TYPES[name]), cube.shape),
         nodata=np.nan if name == "uncertainty" else None,
         gains=None if name == "flags" else cube.gains,
         offsets=None,

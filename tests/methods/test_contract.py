@@ -7,6 +7,7 @@ import pytest
 from planted import psnr, scene, with_noise
 
 import hushcube as hc
+from hushcube.estimation import estimate
 from hushcube.methods.options import options_of
 from hushcube.methods.table import METHODS
 
@@ -29,7 +30,7 @@ def test_gains_four_decibels_with_no_options_and_repeats_exactly(method):
 
 @every_method
 def test_the_plan_pickles_and_takes_read_only_tiles_of_any_size(method):
-    plan = method.plan(hc.survey(NOISY, repair=False).statistics)
+    plan = method.plan(estimate(hc.Cube(NOISY)).statistics)
     twin = pickle.loads(pickle.dumps(plan))
     for rows, cols in [(1, 1), (2, 40), (13, 7)]:
         tile = NOISY[:rows, :cols].copy()

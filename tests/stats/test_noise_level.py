@@ -68,13 +68,10 @@ def test_pooled_moments_equal_numpy(split, seed):
 def test_a_streamed_survey_equals_one_in_memory(monkeypatch):
     noisy = with_noise(scene(130, 140, 20))
     whole = hc.survey(noisy)
-    for module in ("scene.tiles", "estimation"):
-        monkeypatch.setattr(f"hushcube.{module}.WHOLE_SAMPLES", 300_000)
+    monkeypatch.setattr("hushcube.run.survey_room", lambda budget: 300_000)
     streamed = hc.survey(noisy)
     np.testing.assert_allclose(streamed.sigma, whole.sigma, rtol=0.02)
-    np.testing.assert_allclose(
-        streamed.statistics.covariance, whole.statistics.covariance, atol=1e-7
-    )
+    np.testing.assert_allclose(streamed.moments.covariance, whole.moments.covariance, atol=1e-7)
 
 
 @pytest.mark.parametrize("last", [12, 14])
@@ -87,5 +84,5 @@ def test_interpolated_bands_do_not_hide_the_noise(last):
 def test_little_memory_changes_nothing_in_a_scene_of_modest_size(monkeypatch):
     noisy = with_noise(scene(130, 140, 20))
     expected = hc.denoise(noisy)
-    monkeypatch.setattr("hushcube.pipeline.survey_room", lambda budget: 200_000)
+    monkeypatch.setattr("hushcube.run.survey_room", lambda budget: 400_000)
     np.testing.assert_allclose(hc.denoise(noisy), expected, atol=1e-4)

@@ -95,8 +95,8 @@ def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
     steps, calm, nil = tallies
     dead = (steps > 0) & (calm >= _LEAST_CALM_SHARE * steps)
     # In most bands at once, jitter is the noise of a dark line, and a spectrum is paint.
-    for line in np.flatnonzero(dead.sum(axis=1) > shape[2] / 2):
-        dead[line] &= (nil[line] == steps[line]) & (np.ptp(highest[line, dead[line]]) == 0)
+    for at in np.flatnonzero(dead.sum(axis=1) > shape[2] / 2):
+        dead[at] &= (nil[at] == steps[at]) & (np.ptp(highest[at, dead[at]]) == 0)
     line, band = np.nonzero(dead)
     before, after = (side[line, band] for side in live_neighbours(dead | (steps == 0)))
     # Shadow and saturation set in gradually, and a fault does not.

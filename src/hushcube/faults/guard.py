@@ -38,4 +38,4 @@ def harmed_bands(
         ]
         shared = np.min([np.einsum("ijb,ijb->b", a, b) / a[..., 0].size for a, b in pairs], axis=0)
         harmed |= shared - shift**2 > power * (_STRUCTURE + limit * np.sqrt(step / count))
-    return harmed & (count >= _FEWEST_PIXELS)
+    return np.asarray(harmed & (count >= _FEWEST_PIXELS))

@@ -90,8 +90,9 @@ def start(samples: Samples, floor: Floats, ceiling: Floats) -> Mixture:
 def improve(mixture: Mixture, samples: Samples, iterations: int) -> tuple[Mixture, Floats]:
     """Expectation-maximisation. Also returns each band's log-likelihood before the last step."""
     mixture = Mixture(*(field.copy() for field in mixture))
+    read, guess, doubt = samples
     likelihoods = in_threads(
-        lambda band: _improve(mixture, band, *(part[band] for part in samples), iterations),
+        lambda band: _improve(mixture, band, read[band], guess[band], doubt[band], iterations),
         range(len(mixture.low)),
     )
     return mixture, np.array(likelihoods)

@@ -40,7 +40,7 @@ class Events(NamedTuple):
     right: Floats
 
     def only(self, chosen: Flags) -> "Events":
-        return Events(*(field[chosen] for field in self))
+        return Events._make(field[chosen] for field in self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,12 @@ class Spikes(Correction):
         nearby = residuals[row, col, _mirrored(band + np.arange(-2, 3)[:, None], count)]
         lone = (height / peak > 0.5) & ((nearby / peak).max(axis=0) <= 1)
         lone[lone] = ~_in_a_shape(residuals, row[lone], col[lone], band[lone], self.scale)
-        row, col, band, around = row[lone], col[lone], band[lone], [a[:, lone] for a in around]
+        row, col, band, around = (
+            row[lone],
+            col[lone],
+            band[lone],
+            (around[0][:, lone], around[1][:, lone]),
+        )
 
         # Predict the whole span without itself, since each of its channels misleads the others.
         span = band[:, None] + _SPAN
@@ -173,7 +178,7 @@ def detect(evidence: Evidence) -> Correction | None:
     crowded = np.bincount(scattered.band[single], minlength=bands) >= 3 * _POPULATION
     # Where most of what passes the lower limit is barely past it, that is the noise's own tail.
     low = _COMMON if len(events.size) < 3 * len(sure.size) else limit
-    common &= np.count_nonzero(np.abs(events.size) > 1.3 * limit) > 0.3 * len(sure.size)
+    common &= bool(np.sum(np.abs(events.size) > 1.3 * limit) > 0.3 * len(sure.size))
     least = np.where(emitting, np.inf, np.where(common | crowded, low, _RARE))
     spikes = replace(spikes, least=least, rays=common and not single.all())
     chosen = spikes.chosen(events)

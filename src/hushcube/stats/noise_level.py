@@ -173,7 +173,7 @@ def _curvature_spread(tiles: Sequence[Patch]) -> Floats:
     """Each band's second differences both ways, in which smooth ground and sparse objects vanish."""
     parts = []
     for values, absent in tiles:
-        rows, cols = (part[1:-1, 1:-1].ravel() for part in np.indices(values.shape[:2]))
+        rows, cols = np.indices(values.shape[:2])[:, 1:-1, 1:-1].reshape(2, -1)
         row, col = (spaced(part, _BOUND_PIXELS // len(tiles)) for part in (rows, cols))
         detail, whole = np.zeros((len(row), values.shape[2]), np.float32), np.ones(len(row), bool)
         for (i, down), (j, across) in product(enumerate((1, -2, 1), -1), repeat=2):

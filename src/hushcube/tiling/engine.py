@@ -43,7 +43,7 @@ def run_tiles(layout: Layout, work: Work, mix: Mix, emit: Emit, client: Any = No
         _run_on_threads(layout.windows, work, take, layout.workers)
 
 
-def _alone(work: Work, *arguments: Any) -> Array:
+def _alone(work: Work, *arguments: Any) -> Any:
     with at_most(1):
         return work(*arguments)
 

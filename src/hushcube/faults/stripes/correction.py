@@ -84,7 +84,7 @@ def detect_oblique(evidence: Evidence) -> Correction | None:
     if min(evidence.scene.shape[:2]) < 2 * _SHORTEST or (asked is not None and asked % 90 == 0):
         return None
     lines = find_direction(evidence, asked)
-    return lines and _detect(evidence, lines)
+    return None if lines is None else _detect(evidence, lines)
 
 
 def _detect(evidence: Evidence, lines: Lines) -> Correction | None:

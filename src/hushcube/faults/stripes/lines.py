@@ -102,12 +102,14 @@ class Sums:
         for window, values, scores, present in evidence.over(area, prepare):
             along, first = lines.place(window, area)
             scores = scores if scores.shape[2] else np.zeros((*window.shape, 1), np.float32)
-            parts = (lines.upright(part) for part in (values, scores, present))
-            where = along * cells // length, first, lines.bins
-            _add(*parts, axes.T.copy(), 1 / model.sigma, *where, blocks, moments)
-        count = moments[:, :, 0, :1]
-        cell_parts = moments[:, :, 1], moments[:, :, 2], moments[:, :, 3:]
-        return cls(lines, in_blocks(count), *np.moveaxis(blocks, 2, 0), axes, count, *cell_parts)
+            values, scores, present = map(lines.upright, (values, scores, present))
+            cell, spectra = along * cells // length, (axes.T.copy(), 1 / model.sigma)
+            _add(values, scores, present, *spectra, cell, first, lines.bins, blocks, moments)
+        count, (step, level, step_level, squares) = moments[:, :, 0, :1], np.moveaxis(blocks, 2, 0)
+        in_cells = moments[:, :, 1], moments[:, :, 2], moments[:, :, 3:]
+        return cls(
+            lines, in_blocks(count), step, level, step_level, squares, axes, count, *in_cells
+        )
 
 
 def in_blocks(cells: Floats) -> Floats:

@@ -25,9 +25,10 @@ Cleaner = Callable[[Floats], Floats]
 _FEWEST_PIXELS = 16
 # A component this far above the noise would not change visibly, and would strain float32.
 _UNTOUCHABLE = 1e5
+# How many components' worth of signal lie just below the noise's reach; set on training scenes.
 _DROPPED = 2.0
-PROBE = 1.0
-CAUTION = 3.5
+# So cautious, the quick filter is as sensitive to noise as the thorough ones are.
+_PROBE_CAUTION = 3.5
 _CROP_SIDE = 192
 
 
@@ -79,14 +80,14 @@ class SubspacePlan(Plan):
         # The quick filter errs in the same places as the thorough ones.
         images = self.basis.project(np.ascontiguousarray(tile))
         variances = probed_variance(
-            partial(self._cleaned, partial(shrink_pyramid, caution=CAUTION)), images
+            partial(self._cleaned, partial(shrink_pyramid, caution=_PROBE_CAUTION)), images
         )
         weights = (self.basis.axes**2).astype(np.float32)
         # The axes were fitted to noisy pixels, and the strongest components just below the noise's
         # reach were dropped.
         count, bands = len(images), len(sigma)
         dropped = np.float32((count + _DROPPED * np.sqrt(self.pixels / bands)) / self.pixels)
-        return np.asarray(np.tensordot(variances, weights * PROBE, (0, 1)) + dropped)
+        return np.asarray(np.tensordot(variances, weights, (0, 1)) + dropped)
 
     def expected_error(self) -> float | None:
         return self.error

@@ -6,7 +6,6 @@ tested for features of several widths, and for too much energy of any shape. Wha
 back as it is, so its spectrum is never guessed.
 """
 
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -16,6 +15,7 @@ from hushcube.compiled import kernel
 from hushcube.cube import Array, Flags, Floats
 from hushcube.methods.subspace.cells import regions, shapes
 from hushcube.stats.limits import normal_limit, spaced
+from hushcube.stats.noise_level import strong_axes
 from hushcube.tiling.threads import in_threads
 
 # Spectral filters: one band, then each the last smoothed by (1, 2, 1) at twice the spacing.
@@ -26,14 +26,14 @@ _LEAST_SPREAD = np.array([1, 0.9, 0.7, 0.5, 0.45, 0.45])[:, None]
 # The chance that noise passes anywhere in a scene, for each family of cells.
 _FALSE_ALARM = 0.01
 # Spread over a cell of so many pixels, a false alarm is too faint to stand out, and may be common.
-_LARGE_CELL, _LARGE_FALSE_ALARM = 90, 2.0
-# Beside what was found, and in its bands, this many standard deviations are enough.
-_NEARBY_LIMIT = 2.0
-_NEARBY_CELLS = 9
-_NEARBY_BANDS = 1
-_MOST = 99.0
+_LARGE_CELL, _LARGE_FALSE_ALARM = 90, 0.5
+# So many of the strongest finds are followed into their faint rims, if they have this energy in
+# units of the noise's variance. In their place, this many standard deviations show a feature.
+_FOLLOWED, _LEAST_ENERGY, _FOLLOWING_LIMIT = 4, 45, 3.0
 # A response counts in full once it passes its limit by this share.
 _RAMP = 0.12
+# The local power, over that of the noise, from which a followed signal passes.
+_WIENER = 1.3
 _CALIBRATION_CELLS = 400
 _CHUNK_SAMPLES = 500_000
 
@@ -46,15 +46,15 @@ def weak_signal(residual: Floats, guides: Floats, scene_pixels: int) -> Flags:
     rows, cols, bands = residual.shape
     flat, tiles = residual.reshape(-1, bands), max(scene_pixels / (rows * cols), 1)
     limits, step = _limits(flat, scene_pixels, _FALSE_ALARM), max(_CHUNK_SAMPLES // bands, 1)
-    found = np.zeros_like(flat)
+    found: Floats = np.zeros_like(flat)
 
     def search(start: int) -> None:
         part = slice(start, start + step)
-        _search(flat[part], *limits, flat[:0], found[part])
+        _search(flat[part], *limits, found[part])
         flat[part] -= found[part]
 
     in_threads(search, range(0, len(flat), step))
-    unfiltered = (found != 0).reshape(residual.shape)
+    unfiltered: Flags = (found != 0).reshape(residual.shape)
     _sweep(flat, found, regions(guides).ravel(), tiles, 1)
     found = found.reshape(residual.shape)
     if min(rows, cols) > 1:
@@ -75,56 +75,56 @@ def _in_shapes(binned: Floats, tiles: float) -> Floats | None:
     """The signal in each pixel of 2x2 sums whose noise has a standard deviation of 1."""
     flat = binned.reshape(-1, binned.shape[2])
     found = np.zeros_like(flat)
-
-    def sweeps() -> Iterator[tuple[Array, float]]:
-        return ((labels.ravel(), tiles * kin) for labels, kin in shapes(*binned.shape[:2]))
-
-    if not sum(_sweep(flat, found, labels, repeats, 4) for labels, repeats in sweeps()):
+    for labels, kin in shapes(*binned.shape[:2]):
+        _sweep(flat, found, labels.ravel(), tiles * kin, 4)
+    if not found.any():
         return None
-    # The faint rim of what was found, and what a cell's edge cut off.
-    touched = (np.abs(found) > 0.05).reshape(binned.shape)
-    near = ndimage.maximum_filter(touched, (_NEARBY_CELLS, _NEARBY_CELLS, _NEARBY_BANDS)).reshape(
-        flat.shape
-    )
-    close = near.any(axis=1)
-    for labels, repeats in sweeps():
-        _sweep(flat, found, np.where(close, labels, -1), repeats, 4, near)
+    _follow(flat, found, binned.shape[:2])
     return np.asarray(found.reshape(binned.shape) * np.float32(0.5))
 
 
-def _sweep(
-    residual: Floats,
-    found: Floats,
-    labels: Array,
-    repeats: float,
-    pixels: int,
-    near: Flags | None = None,
-) -> bool:
+def _follow(residual: Floats, found: Floats, shape: tuple[int, ...]) -> None:
+    """Each strong find's place gives its whole spectrum, and that spectrum its whole extent."""
+    cells = np.flatnonzero(found.any(axis=1))
+    part, bands = found[cells], found.shape[1]
+    energies, spectra = strong_axes(part.T @ part, _LEAST_ENERGY)
+    for first, energy in zip(spectra.T[:_FOLLOWED], energies, strict=False):
+        place = np.zeros(len(found), np.float32)
+        place[cells] = part @ first / np.sqrt(energy)
+        seen, spectrum = place[None, cells] @ (residual[cells] + part), np.zeros((1, bands), "f4")
+        _search(seen, _norms(bands), _FOLLOWING_LIMIT, np.inf, 0.0, spectrum)
+        unit = spectrum[0] / (np.linalg.norm(spectrum) + np.float32(1e-30))
+        left, so_far = ((cube @ unit).reshape(shape) for cube in (residual, found))
+        near = ndimage.maximum_filter(np.abs(place.reshape(shape)) > 0.2 * np.abs(place).max(), 9)
+        power = ndimage.gaussian_filter((left + so_far) ** 2, 0.8)
+        more = (left * near * (1 - _WIENER / np.maximum(power, _WIENER))).ravel()
+        added = np.outer(more[near.ravel()], unit)
+        residual[near.ravel()] -= added
+        found[near.ravel()] += added
+
+
+def _sweep(residual: Floats, found: Floats, labels: Array, repeats: float, pixels: int) -> None:
     """Move each cell's significant mean from ``residual`` to ``found``. Label -1 is no cell.
 
     Each row of them is a sum of so many ``pixels``, and the scene has ``repeats`` such sweeps.
     """
     counts = np.bincount(labels + 1)[1:]
     if not (used := np.flatnonzero(counts)).size:
-        return False
+        return
     labels = np.where(labels < 0, -1, np.cumsum(counts > 0)[labels] - 1)
     roots = np.sqrt(counts[used], dtype=np.float32)[:, None]
-    sums, allowed = np.zeros((2, len(used), residual.shape[1]), np.float32)
+    sums = np.zeros((len(used), residual.shape[1]), np.float32)
     _sum(residual, labels, sums)
     sums /= roots
-    if near is not None:
-        _sum(near, labels, allowed)
-        allowed = (allowed > 0.5 * roots**2).astype(np.float32)
     passed = np.zeros_like(sums)
     large = pixels * counts.max() >= _LARGE_CELL
-    limits = _limits(sums, repeats * len(used), _LARGE_FALSE_ALARM if large else _FALSE_ALARM)
-    _search(sums, *limits, allowed[: 0 if near is None else None], passed)
-    hit = passed.any(axis=1)
+    limits = _limits(sums, repeats * len(used), _LARGE_FALSE_ALARM * (4 / pixels) if large else _FALSE_ALARM)
+    _search(sums, *limits, passed)
+    hit = np.asarray(passed.any(axis=1))
     members = np.flatnonzero(hit[labels] & (labels >= 0))
     means = (passed / roots)[labels[members]]
     residual[members] -= means
     found[members] += means
-    return bool(len(members))
 
 
 def _limits(cells: Floats, tests: float, false_alarm: float) -> tuple[Floats, float, float, float]:
@@ -137,7 +137,7 @@ def _limits(cells: Floats, tests: float, false_alarm: float) -> tuple[Floats, fl
     norms, doubt = _norms(bands), 3 / np.sqrt(len(sample))
     spread = 1.25 * _mean_sizes(sample, norms)
     spread = np.clip(1, spread * (1 - doubt), np.maximum(spread * (1 + doubt / 2), _LEAST_SPREAD))
-    spread = np.minimum(np.maximum(spread, _LEAST_SPREAD), _MOST)
+    spread = np.maximum(spread, _LEAST_SPREAD)
     limit = normal_limit(2 * tests * bands, false_alarm)
     # The cube root of a chi-squared variable is close to normal (Wilson and Hilferty 1931).
     roots = np.cbrt(np.einsum("pb,pb->p", sample, sample))
@@ -195,23 +195,22 @@ def _mean_sizes(cells: Floats, norms: Floats) -> Floats:
     return sizes / len(cells)
 
 
-@kernel(fastmath=True)
+@kernel(fastmath={"reassoc", "contract"})
 def _search(
     cells: Floats,
     spreads: Floats,
     limit: float,
     energy: float,
     skew: float,
-    near: Floats,
     found: Floats,
 ) -> None:
-    """Fill ``found``. ``near`` is empty, or 1 in the only bands that count, at the lower limit."""
+    """Fill ``found`` with the part of each cell that passes the ``_limits``."""
     bands, margin = cells.shape[1], np.uint64(_MARGIN)
     responses = np.zeros((_WIDTHS, bands + 2 * _MARGIN), np.float32)
     per_limit, ratios = np.empty_like(spreads), np.empty_like(spreads)
     weights = np.empty(bands, np.float32)
     for width in range(_WIDTHS):
-        least = (_NEARBY_LIMIT if len(near) else limit) + skew * 0.7**width
+        least = limit + skew * 0.7**width
         for band in range(bands):
             per_limit[width, band] = 1 / (spreads[width, band] * least)
     for cell in range(len(cells)):
@@ -225,16 +224,12 @@ def _search(
                 hits = np.int32(hits + np.int32(ratios[width, band] > np.float32(1)))
         if hits == 0 and power <= energy:
             continue
-        if len(near):
-            for width in range(_WIDTHS):
-                for band in range(bands):
-                    ratios[width, band] *= near[cell, band]
         _weigh(ratios, weights)
         # Only if the features do not explain the excess is the whole spectrum put back.
         left = np.float32(0)
         for band in range(bands):
             left += (spectrum[band] * (1 - weights[band])) ** 2
-        whole = 0.0 if len(near) else min((left / energy - 1) / (_RAMP / 2), 1)
+        whole = min(float(left / energy - 1) / (_RAMP / 2), 1.0)
         for band in range(bands):
             found[cell, band] = spectrum[band] * max(weights[band], whole)
 
