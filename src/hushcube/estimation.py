@@ -125,7 +125,10 @@ def estimate(
     usable, units = scene.validity.usable, scene.units
     legend = Legend(bands, usable, units)
     statistics, mean = _statistics(evidence, min(room, _METHOD_SAMPLES))
-    levels = measured = legend.per_band(statistics.sigma * units.scale)
+    scale = units.scale * np.ones(len(usable))
+    for correction in evidence.chain.corrections:
+        scale = correction.own_noise(scale)
+    levels = measured = legend.per_band(statistics.sigma * scale)
     if sigma is not None:
         levels = legend.per_band(_given_sigma(sigma, bands, usable))
     elif like is not None:
@@ -139,7 +142,7 @@ def estimate(
     survey = Survey(levels, measured, means, scene.validity, findings, moments)
     # Copies of a band share their noise: at this level, whitening makes their sum's noise 1.
     first = twins(statistics.covariance)
-    noise = levels[usable] / units.scale * np.sqrt(np.bincount(first)[first])
+    noise = levels[usable] / scale * np.sqrt(np.bincount(first)[first])
     statistics = _joined(replace(statistics, sigma=noise), survey, like)
     return Estimate(survey, scene, evidence.chain, evidence.values, statistics)
 

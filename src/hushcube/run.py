@@ -36,9 +36,9 @@ log = logging.getLogger(__name__)
 Signatures = ArrayLike | str | PathLike[str]
 Repair = bool | str | Iterable[str]
 
-# By default the noise that is left in adds this share to the squared error, or 0.06 dB. It keeps the
+# By default the noise that is left in adds this share to the squared error, or 0.05 dB. It keeps the
 # bands' covariance invertible, which detectors need.
-_LEFTOVER_COST = 0.014
+_LEFTOVER_COST = 0.011
 # In steps of an integer type: with less noise, rounding the result would erase signal.
 _LEAST_ROUNDED_NOISE = 1.0
 _WIDEST_HALO = 24

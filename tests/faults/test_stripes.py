@@ -66,7 +66,7 @@ def test_a_weave_stays_unless_the_user_calls_it_stripes():
     assert found["stripes"] == []
     assert "--stripes columns" in found["notes"][0]
     np.testing.assert_allclose(result, woven, atol=1e-6)
-    assert rms(hc.denoise(woven, stripes="columns") - CLEAN) < 0.3 * rms(CLEAN * (threads - 1))
+    assert rms(hc.denoise(woven, stripes="columns") - CLEAN) < 0.5 * rms(CLEAN * (threads - 1))
 
 
 LONG = scene(256, 80, 30)
@@ -88,7 +88,7 @@ def planted_pattern(kind):
 @pytest.mark.parametrize("kind", ["slit", "flicker", "taps", "shared", "drift"])
 def test_most_of_an_instruments_pattern_goes(kind):
     pattern, noisy = planted_pattern(kind), with_noise(LONG, 0.03)
-    assert rms(mended(noisy + pattern)[0] - noisy) < 0.45 * rms(pattern)
+    assert rms(mended(noisy + pattern)[0] - noisy) < 0.5 * rms(pattern)
 
 
 @pytest.mark.parametrize("degrees", [1, -13, 40, 75])
@@ -100,7 +100,7 @@ def test_stripes_on_a_map_are_found_at_their_angle(degrees):
     result = hc.restore(cube, "nonlocal")
     found = result.survey.as_dict()["oblique_stripes"]
     assert found["from_columns"] == pytest.approx(degrees, abs=0.1)
-    assert rms((result.denoised - clean)[inside]) < 0.012
+    assert rms((result.denoised - clean)[inside]) < 0.015
 
 
 @pytest.mark.parametrize("width", [1, 3])

@@ -10,7 +10,7 @@ from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
 from hushcube.stats.moments import Moments, neighbour_correlation
-from hushcube.stats.noise_level import bin_pixels, noise_edge
+from hushcube.stats.noise_level import bin_pixels, noise_edge, strong_axes
 
 _FEWEST_BANDS = 12
 _LEAST_CORRELATION = 0.05
@@ -19,6 +19,8 @@ _ORDER = 6
 # Smoothing leaves some directions without noise, and float32 must not be asked to whiten those.
 _LEAST_POWER = 1e-4
 _CALM_SHARE = 0.6
+# Gaussian noise has 3.
+_MOST_KURTOSIS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,8 @@ def detect(evidence: Evidence) -> Correction | None:
     # Where no factor has any, the pixels are a list of spectra, and this tells nothing.
     if np.count_nonzero(grainy) < many or structure.max() < 0.2:
         return None
-    fine = Moments.pooled(Moments.of(_calm_detail(tile, evidence)) for tile in evidence.tiles)
+    calm = np.concatenate([_calm_detail(tile, evidence) for tile in evidence.tiles])
+    fine = Moments.of(calm)
     if fine.pixels < max(1.2 * bands, 200):
         return None
     scale = np.sqrt(np.diag(fine.covariance)) + 1e-6 * model.sigma
@@ -78,6 +81,12 @@ def detect(evidence: Evidence) -> Correction | None:
         adjacent < _LEAST_CORRELATION
         or np.abs(noise[np.triu_indices(bands, bands // 2)]).mean() > 0.15
     ):
+        return None
+    # Texture that the autoregression took for noise gives itself away by its long tails.
+    strengths, strongest = (part[..., :3] for part in strong_axes(noise, 0))
+    along = calm @ (strongest / scale[:, None])
+    power = np.mean(along**2, axis=0)
+    if ((strengths > power / 2) & (np.mean(along**4, axis=0) > _MOST_KURTOSIS * power**2)).any():
         return None
     # Where an autoregression fits badly, the detail itself is the noise, unless the scene hides it.
     units, least = np.outer(scale, scale), _LEAST_POWER * np.eye(bands)

@@ -30,7 +30,7 @@ def detect(evidence: Evidence) -> Correction | None:
     values, glance = evidence.values, evidence.glance
     piled = np.mean((glance == values.floor) | (glance == values.ceiling), axis=0)
     coarse = values.coarse(evidence.model.residual_sigma)
-    bands = np.flatnonzero((piled > _LEAST_SHARE) & ~coarse & (coarse.mean() < 0.5))
+    bands = np.flatnonzero((piled > _LEAST_SHARE) & ~coarse & (not evidence.photon_counts))
     if not len(bands) or evidence.pixels < _FEWEST_PIXELS or evidence.bands < _FEWEST_BANDS:
         return None
     samples = Samples.of(evidence, evidence, bands, _PIXELS)

@@ -62,6 +62,10 @@ class Correction(ABC):
         """The noise that it leaves in each band, where only the correction can know."""
         return None
 
+    def own_noise(self, sigma: Floats) -> Floats:
+        """The noise of each band's good samples, from that of the values that it hands on."""
+        return sigma
+
     @abstractmethod
     def apply(self, tile: Tile) -> Tile:
         """A new tile, made with ``Tile.replaced``, ``destriped`` or ``transformed``."""

@@ -11,7 +11,7 @@ from hushcube.faults.evidence import Evidence
 from hushcube.scene.lines import WIDEST_RUN, live_neighbours
 from hushcube.scene.tiles import Tile
 from hushcube.stats.factors import FactorModel, box_sum
-from hushcube.stats.limits import too_many
+from hushcube.stats.limits import spaced, spread, too_many
 from hushcube.tiling.windows import Window
 
 _NAMES = ("columns", "rows")
@@ -70,9 +70,13 @@ class DeadLines(Correction):
 def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
     """A binomial test of each line's calm steps against those of the live lines beside it."""
     shape = evidence.scene.shape
-    if shape[1 - axis] <= WIDEST_RUN:
+    if shape[1 - axis] <= WIDEST_RUN or shape[axis] < 2:
         return None
-    calm_limit, stride = _CALM * evidence.model.residual_sigma, max(shape[axis] // _STEPS, 1)
+    # Dead lines swell the model's noise, and texture the steps between pixels.
+    lines = np.moveaxis(evidence.tiles[0].values, axis, 0)
+    near = (lines[1::2] - lines[:-1:2]).reshape(-1, shape[2])
+    noise = np.minimum(evidence.model.residual_sigma, spread(spaced(near, 500)) / np.sqrt(2))
+    calm_limit, stride = _CALM * noise, max(shape[axis] // _STEPS, 1)
 
     def count(tile: Tile) -> tuple[slice, Array, Floats]:
         """Per line and band: the steps that are valid, calm and nil; and the highest value."""
@@ -89,9 +93,9 @@ def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
 
     tallies = np.zeros((3, shape[1 - axis], shape[2]), np.uint8)
     highest = np.full(tallies.shape[1:], -np.inf, np.float32)
-    for lines, part, top in evidence.over(Window.whole(shape), count):
-        tallies[:, lines] += part
-        highest[lines] = np.maximum(highest[lines], top)
+    for which, part, top in evidence.over(Window.whole(shape), count):
+        tallies[:, which] += part
+        highest[which] = np.maximum(highest[which], top)
     steps, calm, nil = tallies
     dead = (steps > 0) & (calm >= _LEAST_CALM_SHARE * steps)
     # In most bands at once, jitter is the noise of a dark line, and a spectrum is paint.

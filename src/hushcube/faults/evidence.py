@@ -48,6 +48,7 @@ class Evidence:
     def after(self, correction: Correction) -> "Evidence":
         tiles = in_threads(correction.apply, self.tiles)
         later = replace(self, tiles=tiles, chain=Chain((*self.chain.corrections, correction)))
+        vars(later)["photon_counts"] = self.photon_counts
         if all(new is old for new, old in zip(tiles, self.tiles, strict=True)):
             vars(later).update(vars(self) | vars(later))
         return later
@@ -90,6 +91,11 @@ class Evidence:
     def coherence(self) -> Floats:
         """The residuals' correlation between adjacent pixels, down and across, as (2, bands)."""
         return neighbour_correlation(self.residuals)
+
+    @cached_property
+    def photon_counts(self) -> bool:
+        """Whether most bands are counts so low that many are 0."""
+        return bool(self.values.counts(self.model.mean, self.model.sigma).mean() > 0.5)
 
     @property
     def bands_share_a_scene(self) -> bool:

@@ -17,10 +17,17 @@ _FEWEST_PIXELS = 400
 _PIXELS = 4000
 # More peaks than this are the steps of a coarse scale.
 _MOST_PEAKS = 4
+# In log-likelihood for each impulse. Clipped training scenes reach a third of this.
+_LEAST_GAIN = 0.12
 
 
 @dataclass(frozen=True, eq=False)
 class Impulses(Readings):
+    def own_noise(self, sigma: Floats) -> Floats:
+        sigma = sigma.copy()
+        sigma[self.bands] *= np.sqrt(self.mixture.efficiency)
+        return sigma
+
     def finding(self, legend: Legend) -> Finding:
         share = self.mixture.share
         sentence = f"Impulses, replaced (up to {100 * share.max():.2g} % of a band)"
@@ -35,11 +42,14 @@ def detect(evidence: Evidence) -> Correction | None:
         return None
     samples = Samples.of(evidence, evidence, bands, _PIXELS)
     plain = start(samples, values.floor[bands], values.ceiling[bands])
-    _, without = improve(plain, samples, 2 + 6 * bool(values.piled[bands].any()))
+    _, without = improve(plain, samples, 2 + 12 * bool(values.piled[bands].any()))
     peaks = _peaks(plain, samples.read)
     flat = np.where(peaks.any(axis=1, keepdims=True), 0, 0.1) * np.full(BINS, 1 / BINS)
     mixture, likelihood = improve(plain._replace(peaks=peaks, flat=flat), samples, 12)
     found = (2 * (likelihood - without) > limit**2) & (mixture.share > _LEAST_SHARE)
+    # A pile at a limit also fits as impulses, a little better wherever the prediction is poor.
+    piled = values.piled[bands] > _LEAST_SHARE
+    found &= ~piled | (likelihood - without > _LEAST_GAIN * mixture.share * samples.read.shape[1])
     found &= mixture.share < MOST_SHARE
     found &= np.sqrt(mixture.variance) > 2 * values.step[bands]
     if found.any():

@@ -126,9 +126,11 @@ def _fit(heights: Floats, squares: Floats, blocks: Array) -> tuple[Floats, Float
     unit = squares.mean(axis=0) + 1e-30
     squares = squares / unit
     variance, growth = np.ones(len(unit), np.float32), np.full(len(unit), 0.5, np.float32)
-    for _ in range(6):
+    for iteration in range(7):
         shape = 1 + growth * heights
         level = _block_means(np.minimum(squares / (variance * shape), 50), blocks) + 1e-6
+        # Growth comes first, or it would lose to the blocks wherever whole blocks are bright.
+        level = level if iteration > 3 else np.ones_like(level)
         evened, weights = (
             np.minimum(squares / (level / level.mean()), 50 * variance * shape),
             shape**-2,

@@ -206,6 +206,5 @@ def _recurring(events: Events, bands: int) -> Flags:
 def detect_again(evidence: Evidence) -> Correction | None:
     """The same, if the sample has changed since; what was left alone has been said already."""
     # Transforms hide the steps of counts, whose tails would then pass for spikes.
-    counts = evidence.values.coarse(evidence.model.sigma).mean() > 0.5
-    found = detect(evidence) if evidence.chain and not counts else None
+    found = detect(evidence) if evidence.chain and not evidence.photon_counts else None
     return found if isinstance(found, Spikes) else None

@@ -76,6 +76,9 @@ def detect(evidence: Evidence) -> Correction | None:
     model = evidence.model
     if model.spare_bands < _FEWEST_SPARE_BANDS or evidence.pixels < _FEWEST_PIXELS:
         return None
+    # The level of counts follows from their brightness.
+    if evidence.photon_counts and evidence.tiles[0].inverses:
+        return None
     pairs = list(zip(evidence.tiles, evidence.residuals, strict=True))
     steps = [
         np.diff(_log_sizes(residuals), axis=1)[tile.present[:, 1:] & tile.present[:, :-1]]

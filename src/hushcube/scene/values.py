@@ -75,6 +75,11 @@ class Values:
             values[..., bands] = heights * np.where(counts, kept, 1) + self.floor[bands]
         np.minimum(values, self.high, out=values)
 
+    def counts(self, mean: Floats, sigma: Floats) -> Flags:
+        """The bands whose values step up from a floor with about the variance of a Poisson count."""
+        with np.errstate(invalid="ignore"):
+            return np.isfinite(self.floor) & (sigma**2 < 2 * self.step * (mean - self.floor))
+
     def coarse(self, sigma: Floats) -> Flags:
         """The bands whose noise spans so few steps that it is far from Gaussian."""
         return sigma < 2 * self.step

@@ -30,6 +30,7 @@ _MANY_SHAPES = 4
 _STRONGEST_SHAPE = 30
 # The order of the polynomial by which a pattern may drift along the lines.
 _DRIFT = 3
+_SPARSE_POWER = 200
 _LEADING = 8
 
 
@@ -298,7 +299,9 @@ class Shapes:
                 alone = profile.turned(precision / np.diag(precision))
                 power, error = (np.sum(part**2, axis=-2) / len(detail) for part in alone.detail)
                 own = np.maximum(power - error.sum(axis=0), 0) * self.own
-            found = _thinned(alone.stripes(own), profile.lines.bins)
+            # Sparse stripes are far stronger than their mean power says.
+            sparse, few = _thinned(alone.stripes(_SPARSE_POWER * own), profile.lines.bins)
+            found = np.where(few, sparse, alone.stripes(own * ~few))
             return np.asarray(found * (found.var(axis=0) > _LEAST_POWER))
         total = _model(detail, freedom)
         share, axes = linalg.eigh(noise.covariance, total.covariance)
@@ -323,8 +326,8 @@ def _residual(model: FactorModel, values: Floats) -> Floats:
     return model.residual(values.astype(np.float32))
 
 
-def _thinned(stripes: Floats, bins: int) -> Floats:
-    """In the bands where a few lines hold nearly all, those alone: the rest is scene and noise."""
+def _thinned(stripes: Floats, bins: int) -> tuple[Floats, Flags]:
+    """The lines that stand out, alone; and the bands in which those hold nearly everything."""
     sharp = stripes - ndimage.median_filter(stripes, (10 * bins + 1, 1), mode="mirror")
     # The upper third, since the median filter leaves many zeros.
     usual = np.quantile(np.abs(sharp), 2 / 3, axis=0)
@@ -333,15 +336,15 @@ def _thinned(stripes: Floats, bins: int) -> Floats:
         ndimage.gaussian_filter1d(p, 2.0 * bins, 0) for p in (stripes * ~standing, ~standing * 1.0)
     ]
     thinned = (stripes - around[0] / (around[1] + 1e-9)) * standing
-    return np.where(usual < 0.6 * sharp.std(axis=0), thinned, stripes)
+    return thinned, usual < 0.6 * sharp.std(axis=0)
 
 
 def _links(residuals: Floats) -> tuple[Floats, Floats]:
     """How far each band's (lines, bands) residuals are those of a neighbour, and of most bands."""
     unit = residuals / (np.linalg.norm(residuals, axis=0) + 1e-30)
-    links = np.abs(unit.T @ unit)
+    links = unit.T @ unit
     adjacent = np.pad(np.diag(links, 1), 1)
-    return np.maximum(adjacent[1:], adjacent[:-1]), np.median(links, axis=0)
+    return np.maximum(adjacent[1:], adjacent[:-1]), np.median(np.abs(links), axis=0)
 
 
 def _held(profile: Profile, without: Floats | None = None, typical: Any = np.mean) -> float:

@@ -25,8 +25,8 @@ Cleaner = Callable[[Floats], Floats]
 _FEWEST_PIXELS = 16
 # A component this far above the noise would not change visibly, and would strain float32.
 _UNTOUCHABLE = 1e5
-# How many components' worth of signal lie just below the noise's reach; set on training scenes.
-_DROPPED = 2.0
+# For each component found, this many lie just below the noise's reach; set on training scenes.
+_DROPPED = 0.1
 # So cautious, the quick filter is as sensitive to noise as the thorough ones are.
 _PROBE_CAUTION = 3.5
 _CROP_SIDE = 192
@@ -86,7 +86,7 @@ class SubspacePlan(Plan):
         # The axes were fitted to noisy pixels, and the strongest components just below the noise's
         # reach were dropped.
         count, bands = len(images), len(sigma)
-        dropped = np.float32((count + _DROPPED * np.sqrt(self.pixels / bands)) / self.pixels)
+        dropped = np.float32(count * (1 + _DROPPED * np.sqrt(self.pixels / bands)) / self.pixels)
         return np.asarray(np.tensordot(variances, weights, (0, 1)) + dropped)
 
     def expected_error(self) -> float | None:

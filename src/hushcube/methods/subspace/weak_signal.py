@@ -26,14 +26,14 @@ _LEAST_SPREAD = np.array([1, 0.9, 0.7, 0.5, 0.45, 0.45])[:, None]
 # The chance that noise passes anywhere in a scene, for each family of cells.
 _FALSE_ALARM = 0.01
 # Spread over a cell of so many pixels, a false alarm is too faint to stand out, and may be common.
-_LARGE_CELL, _LARGE_FALSE_ALARM = 90, 0.5
+_LARGE_CELL, _LARGE_FALSE_ALARM = 60, 0.5
 # So many of the strongest finds are followed into their faint rims, if they have this energy in
 # units of the noise's variance. In their place, this many standard deviations show a feature.
-_FOLLOWED, _LEAST_ENERGY, _FOLLOWING_LIMIT = 4, 45, 3.0
+_FOLLOWED, _LEAST_ENERGY, _FOLLOWING_LIMIT = 8, 25, 2.5
 # A response counts in full once it passes its limit by this share.
 _RAMP = 0.12
 # The local power, over that of the noise, from which a followed signal passes.
-_WIENER = 1.3
+_WIENER = 0.9
 _CALIBRATION_CELLS = 400
 _CHUNK_SAMPLES = 500_000
 
@@ -50,7 +50,7 @@ def weak_signal(residual: Floats, guides: Floats, scene_pixels: int) -> Flags:
 
     def search(start: int) -> None:
         part = slice(start, start + step)
-        _search(flat[part], *limits, found[part])
+        _search(flat[part], *limits, 1.0, found[part])
         flat[part] -= found[part]
 
     in_threads(search, range(0, len(flat), step))
@@ -92,7 +92,7 @@ def _follow(residual: Floats, found: Floats, shape: tuple[int, ...]) -> None:
         place = np.zeros(len(found), np.float32)
         place[cells] = part @ first / np.sqrt(energy)
         seen, spectrum = place[None, cells] @ (residual[cells] + part), np.zeros((1, bands), "f4")
-        _search(seen, _norms(bands), _FOLLOWING_LIMIT, np.inf, 0.0, spectrum)
+        _search(seen, _norms(bands), _FOLLOWING_LIMIT, np.inf, 0.0, 1.0, spectrum)
         unit = spectrum[0] / (np.linalg.norm(spectrum) + np.float32(1e-30))
         left, so_far = ((cube @ unit).reshape(shape) for cube in (residual, found))
         near = ndimage.maximum_filter(np.abs(place.reshape(shape)) > 0.2 * np.abs(place).max(), 9)
@@ -119,7 +119,9 @@ def _sweep(residual: Floats, found: Floats, labels: Array, repeats: float, pixel
     passed = np.zeros_like(sums)
     large = pixels * counts.max() >= _LARGE_CELL
     limits = _limits(sums, repeats * len(used), _LARGE_FALSE_ALARM * (4 / pixels) if large else _FALSE_ALARM)
-    _search(sums, *limits, passed)
+    # In large cells, several features that are each too weak count together.
+    least = np.sqrt(2 * np.log(2 * sums.shape[1])) / limits[1] if large else 1.0
+    _search(sums, *limits, min(float(least), 1.0), passed)
     hit = np.asarray(passed.any(axis=1))
     members = np.flatnonzero(hit[labels] & (labels >= 0))
     means = (passed / roots)[labels[members]]
@@ -202,6 +204,7 @@ def _search(
     limit: float,
     energy: float,
     skew: float,
+    least: float,
     found: Floats,
 ) -> None:
     """Fill ``found`` with the part of each cell that passes the ``_limits``."""
@@ -210,9 +213,9 @@ def _search(
     per_limit, ratios = np.empty_like(spreads), np.empty_like(spreads)
     weights = np.empty(bands, np.float32)
     for width in range(_WIDTHS):
-        least = limit + skew * 0.7**width
+        needed = limit + skew * 0.7**width
         for band in range(bands):
-            per_limit[width, band] = 1 / (spreads[width, band] * least)
+            per_limit[width, band] = 1 / (spreads[width, band] * needed)
     for cell in range(len(cells)):
         spectrum, power, hits = cells[cell], np.float32(0), np.int32(0)
         _respond(spectrum, responses)
@@ -221,10 +224,10 @@ def _search(
         for width in range(_WIDTHS):
             for band in range(np.uint64(bands)):
                 ratios[width, band] = abs(responses[width, margin + band]) * per_limit[width, band]
-                hits = np.int32(hits + np.int32(ratios[width, band] > np.float32(1)))
+                hits = np.int32(hits + np.int32(ratios[width, band] > np.float32(least)))
         if hits == 0 and power <= energy:
             continue
-        _weigh(ratios, weights)
+        _weigh(ratios, least, weights)
         # Only if the features do not explain the excess is the whole spectrum put back.
         left = np.float32(0)
         for band in range(bands):
@@ -235,23 +238,29 @@ def _search(
 
 
 @kernel()
-def _weigh(ratios: Floats, weights: Floats) -> None:
-    """Up to 1 in the bands around each response past its limit, at its best width; else 0."""
-    bands = len(weights)
+def _weigh(ratios: Floats, least: float, weights: Floats) -> None:
+    """Up to 1 in the bands around each peak among responses over their limits; else 0.
+
+    A peak above ``least`` is worth more than the choice of its band costs, and adds to the evidence.
+    """
+    bands, evidence = len(weights), least**2
     for band in range(bands):
         weights[band] = 0
     for band in range(bands):
-        best, ratio = -1, np.float32(1)
+        best, ratio = -1, np.float32(least)
         for width in range(_WIDTHS):
             if ratios[width, band] > ratio:
                 best, ratio = width, ratios[width, band]
         if best < 0:
             continue
         # A wide filter also answers far beside a strong narrow feature; only peaks count.
-        peak = True
-        for other in range(max(band - (1 << best), 0), min(band + (1 << best) + 1, bands)):
-            for width in range(best + 1):
-                peak &= ratios[width, other] <= np.float32(1.2) * ratio
-        reach = (1 << best) + 1
-        for other in range(max(band - reach, 0), min(band + reach + 1, bands) if peak else 0):
-            weights[other] = max(weights[other], min((ratio - 1) / _RAMP, 1))
+        rival, reach = np.float32(0), (1 << best) + 1
+        for other in range(max(band - reach, 0), min(band + reach + 1, bands)):
+            for width in range(min(best + 2, _WIDTHS)):
+                rival = max(rival, ratios[width, other])
+        evidence += (ratio**2 - least**2) * (rival <= ratio)
+        if rival <= np.float32(1.2) * ratio:
+            for other in range(max(band - reach, 0), min(band + reach + 1, bands)):
+                weights[other] = 1
+    for band in range(bands):
+        weights[band] *= min(max(np.sqrt(evidence) - 1, 0) / _RAMP, 1)
