@@ -185,7 +185,7 @@ def _statistics(evidence: Evidence, room: int) -> tuple[Statistics, Floats]:
 
 
 def _lean(tile: Tile) -> Tile:
-    return replace(tile, flags=None, inverses=())
+    return replace(tile, flags=None, inverses=(), scale=1)
 
 
 def _sums(tile: Tile) -> tuple[Moments, Any, Any]:

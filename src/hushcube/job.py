@@ -232,8 +232,10 @@ def _filtered(read: Tile, chain: Chain, how: Filter, layers: tuple[str, ...]) ->
         variance = how.plan.error_variance(tile.values, sigma) + np.float32(how.leftover**2)
         variance[..., given_back] = variance[False if unfiltered is None else unfiltered] = 1
         deviation = np.sqrt(np.minimum(variance, 1)) * sigma
-        deviation = (
-            tile.undo(filtered + deviation) - tile.undo(filtered) if tile.inverses else deviation
+        # Colouring the noise again enlarges errors that are smooth, but not past the noise itself.
+        coloured = np.abs(tile.undo(filtered + deviation) - tile.undo(filtered))
+        deviation = np.clip(
+            coloured, deviation * tile.scale, np.minimum(2 * deviation, sigma) * tile.scale
         )
         stripes = np.mean(
             (read.values - tile.measured - (0 if kept is None else kept)) ** 2, (0, 1)

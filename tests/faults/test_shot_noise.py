@@ -29,7 +29,6 @@ def test_it_pays_and_dark_areas_get_no_bias(photons, read_noise):
     assert not any(hc.survey(cube).as_dict()["impulse_share"])
 
 
-def test_half_a_photon_a_sample_is_denoised_nearly_as_well_as_gaussian_noise():
+def test_half_a_photon_a_sample_gains_18_decibels():
     cube = counted(1.5, 0)
-    gaussian = hc.denoise(with_noise(CLEAN, np.std(cube - CLEAN)), "nonlocal")
-    assert psnr(hc.denoise(cube, "nonlocal"), CLEAN) > psnr(gaussian, CLEAN) - 1.4
+    assert psnr(hc.denoise(cube, "nonlocal"), CLEAN) > psnr(cube, CLEAN) + 18

@@ -20,7 +20,7 @@ _ORDER = 6
 _LEAST_POWER = 1e-4
 _CALM_SHARE = 0.6
 # Gaussian noise has 3.
-_MOST_KURTOSIS = 5
+_MOST_KURTOSIS = 4.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +83,11 @@ def detect(evidence: Evidence) -> Correction | None:
     ):
         return None
     # Texture that the autoregression took for noise gives itself away by its long tails.
-    strengths, strongest = (part[..., :3] for part in strong_axes(noise, 0))
+    strengths, strongest = (part[..., : int(many)] for part in strong_axes(noise, 0))
     along = calm @ (strongest / scale[:, None])
     power = np.mean(along**2, axis=0)
-    if ((strengths > power / 2) & (np.mean(along**4, axis=0) > _MOST_KURTOSIS * power**2)).any():
+    textured = np.mean(along**4, axis=0) > _MOST_KURTOSIS * power**2
+    if strengths[textured].sum() > 0.5 * bands:
         return None
     # Where an autoregression fits badly, the detail itself is the noise, unless the scene hides it.
     units, least = np.outer(scale, scale), _LEAST_POWER * np.eye(bands)

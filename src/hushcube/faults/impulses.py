@@ -44,8 +44,14 @@ def detect(evidence: Evidence) -> Correction | None:
     plain = start(samples, values.floor[bands], values.ceiling[bands])
     _, without = improve(plain, samples, 2 + 12 * bool(values.piled[bands].any()))
     peaks = _peaks(plain, samples.read)
-    flat = np.where(peaks.any(axis=1, keepdims=True), 0, 0.1) * np.full(BINS, 1 / BINS)
-    mixture, likelihood = improve(plain._replace(peaks=peaks, flat=flat), samples, 12)
+    mixture, likelihood = improve(plain._replace(peaks=peaks), samples, 10)
+    # Where no value stands out, the impulses may take any.
+    rest = np.flatnonzero(mixture.share < 5 * _LEAST_SHARE)
+    anywhere = plain._replace(flat=plain.flat + 0.1 / BINS).only(rest)
+    flat, gains = improve(anywhere, Samples._make(part[rest] for part in samples), 14)
+    better = gains > likelihood[rest]
+    for field, other in zip((*mixture, likelihood), (*flat, gains), strict=True):
+        field[rest[better]] = other[better]
     found = (2 * (likelihood - without) > limit**2) & (mixture.share > _LEAST_SHARE)
     # A pile at a limit also fits as impulses, a little better wherever the prediction is poor.
     piled = values.piled[bands] > _LEAST_SHARE

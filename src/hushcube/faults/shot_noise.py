@@ -21,7 +21,7 @@ _FEWEST_BANDS = 6
 # Below this standard deviation of the noise's relative variance, evening it out gains nothing.
 _LEAST_CONTRAST = 0.1
 # No sample counts as quieter than this share of its band's mean variance.
-_LEAST_VARIANCE = 0.02
+_LEAST_VARIANCE = 0.01
 # Uneven noise is told from growth by giving each block of this side a level of its own.
 _BLOCK = 16
 _PIXELS = 8000
@@ -34,6 +34,8 @@ class ShotNoise(Correction):
     model: FactorModel
     variance: Floats
     growth: Floats
+    # Below the darkest level that was fitted, the relative variance is at most this times the value.
+    steepest: Floats
 
     @property
     def halo(self) -> int:
@@ -48,12 +50,13 @@ class ShotNoise(Correction):
         # The root at that point, written so that no growth is the identity.
         shift = point - (point - self.model.mean) * 2 * scale / (scale + 1)
         return tile.transformed(
-            (tile.values - shift) / scale, lambda values: values * scale + shift
+            (tile.values - shift) / scale, lambda values: values * scale + shift, scale
         )
 
     def _deviation(self, levels: Floats, doubt: Floats | float) -> Floats:
         """Relative to that at the mean. A level is never taken for lower than its own error."""
         ratio = 1 + self.growth * (levels - self.model.mean)
+        ratio = np.minimum(ratio, np.maximum(levels, 1e-6 * self.model.sigma) * self.steepest)
         least = np.maximum(self.growth * np.sqrt(doubt), _LEAST_VARIANCE)
         deviation: Floats = np.sqrt(np.maximum(ratio, least), dtype=np.float32)
         return deviation
@@ -90,7 +93,12 @@ def detect(evidence: Evidence) -> Correction | None:
     variance, growth = _fit(guess - model.mean, (read - guess) ** 2, blocks)
     if np.median(growth * guess.std(axis=0)) < _LEAST_CONTRAST:
         return None
-    return ShotNoise(model, variance.astype(np.float32), growth.astype(np.float32))
+    # Of what is darker than that nothing is known: take it for quiet, which filters it less.
+    darkest = np.quantile(guess, 0.002, axis=0)
+    ratio = 1 + growth * (darkest - model.mean)
+    lit = (darkest > 3 * np.sqrt(variance)) & (ratio > growth * darkest)
+    steepest = np.where(lit, ratio / np.abs(darkest + 1e-30), 1e7 / model.sigma)
+    return ShotNoise(model, *(part.astype(np.float32) for part in (variance, growth, steepest)))
 
 
 def _slope(errors: Floats, heights: Floats, blocks: Array) -> tuple[float, float]:

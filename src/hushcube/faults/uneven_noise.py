@@ -18,7 +18,8 @@ _SIDES = (25, 11, 5, 3, 1)
 _NARROWEST = 7
 # Below this standard deviation of the level's logarithm, evening it out gains nothing.
 _LEAST_CONTRAST = 0.06
-_LEAST_LEVEL = 0.02
+# Where photons are rare, a lower level would only make single ones taller.
+_LEAST_LEVEL, _LEAST_COUNTS_LEVEL = 0.02, 0.5
 _FEWEST_SPARE_BANDS = 5
 _FEWEST_PIXELS = 900
 
@@ -30,6 +31,7 @@ class UnevenNoise(Correction):
     model: FactorModel
     # How much the logarithm of that size varies by chance in one pixel.
     scatter: float
+    least: float
     # The size at which the level is 1, and the levels that a twentieth of the pixels pass.
     usual: float = 1.0
     ends: tuple[float, float] = (1.0, 1.0)
@@ -53,11 +55,13 @@ class UnevenNoise(Correction):
         assert level is not None
         level = ndimage.grey_opening(np.where(tile.present, level, level.max()), _NARROWEST)
         level = np.where(tile.present, np.exp(level) / self.usual, 1)
-        return np.maximum(level, _LEAST_LEVEL, dtype=np.float32)
+        return np.maximum(level, self.least, dtype=np.float32)
 
     def apply(self, tile: Tile) -> Tile:
         level, mean = self.level(tile, self.model.residual(tile.values))[..., None], self.model.mean
-        return tile.transformed((tile.values - mean) / level, lambda values: values * level + mean)
+        return tile.transformed(
+            (tile.values - mean) / level, lambda values: values * level + mean, level
+        )
 
     def finding(self, legend: Legend) -> Finding:
         low, high = self.ends
@@ -76,9 +80,6 @@ def detect(evidence: Evidence) -> Correction | None:
     model = evidence.model
     if model.spare_bands < _FEWEST_SPARE_BANDS or evidence.pixels < _FEWEST_PIXELS:
         return None
-    # The level of counts follows from their brightness.
-    if evidence.photon_counts and evidence.tiles[0].inverses:
-        return None
     pairs = list(zip(evidence.tiles, evidence.residuals, strict=True))
     steps = [
         np.diff(_log_sizes(residuals), axis=1)[tile.present[:, 1:] & tile.present[:, :-1]]
@@ -86,7 +87,10 @@ def detect(evidence: Evidence) -> Correction | None:
     ]
     if sum(map(len, steps)) < _FEWEST_PIXELS // 2:
         return None
-    uneven = UnevenNoise(model, float(np.sqrt(np.mean(np.concatenate(steps) ** 2) / 2)) + 1e-3)
+    least = _LEAST_COUNTS_LEVEL if evidence.photon_counts else _LEAST_LEVEL
+    uneven = UnevenNoise(
+        model, float(np.sqrt(np.mean(np.concatenate(steps) ** 2) / 2)) + 1e-3, least
+    )
     levels = np.concatenate([uneven.level(tile, part)[tile.present] for tile, part in pairs])
     chance = normal_limit(1) * uneven.scatter / _SIDES[0]
     if np.diff(np.log(np.quantile(levels, [0.02, 0.98]))) / 4 < max(_LEAST_CONTRAST, chance):

@@ -34,6 +34,8 @@ class Tile:
     flags: Array | None = None
     # The ways back from the transforms that ``values`` went through, last first.
     inverses: tuple[Callable[[Floats], Floats], ...] = ()
+    # What they divided each sample's noise by.
+    scale: Floats | float = 1
 
     def holding(self, values: Floats) -> "Tile":
         """As if these values had been read."""
@@ -49,8 +51,11 @@ class Tile:
         flags = self._flagged(Flag.DESTRIPED, (..., bands))
         return replace(self, values=values, measured=measured, flags=flags)
 
-    def transformed(self, values: Floats, inverse: Callable[[Floats], Floats]) -> "Tile":
-        return replace(self, values=values, inverses=(inverse, *self.inverses))
+    def transformed(
+        self, values: Floats, inverse: Callable[[Floats], Floats], scale: Floats | float = 1
+    ) -> "Tile":
+        inverses = (inverse, *self.inverses)
+        return replace(self, values=values, inverses=inverses, scale=self.scale * scale)
 
     def undo(self, values: Floats) -> Floats:
         """Take a filtered version of ``values`` back to the units of ``measured``."""

@@ -90,7 +90,9 @@ def detect_oblique(evidence: Evidence) -> Correction | None:
 def _detect(evidence: Evidence, lines: Lines) -> Correction | None:
     shape, model = evidence.scene.shape, evidence.model
     # In a few counts a line, chance draws stripes that no Gaussian test allows for.
-    if min(shape[:2]) < _SHORTEST or (evidence.photon_counts and evidence.values.piled.mean() > 0.2):
+    if min(shape[:2]) < _SHORTEST or (
+        evidence.photon_counts and evidence.values.piled.mean() > 0.2
+    ):
         return None
     side = _SECTION_BINS // max(lines.bins, 2)
     sections, seen, left, doubts = [], 0.0, 0.0, set()

@@ -30,7 +30,9 @@ _MANY_SHAPES = 4
 _STRONGEST_SHAPE = 30
 # The order of the polynomial by which a pattern may drift along the lines.
 _DRIFT = 3
-_SPARSE_POWER = 200
+# In a band of its own, a profile must have this many times the power that its scatter explains.
+_LEAST_RATIO = 4
+_SPARSE_POWER = 20
 _LEADING = 8
 
 
@@ -264,7 +266,7 @@ class Shapes:
         material = total.sigma**2 - noise.sigma**2 > 6 * _LEAST_POWER
         adjacent, typical = _links(left)
         alone = np.where(excess > limit, adjacent < 0.8, np.maximum(adjacent, typical) < 0.4)
-        self.own |= (ratios > limit) & alone
+        self.own |= (ratios > max(limit, _LEAST_RATIO)) & alone
         self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > 6 * _LEAST_POWER)
         dense = np.minimum(spread(_residual(total, detail)) ** 2 * excess, spread(left) ** 2)
         everywhere = np.quantile(np.minimum(dense, plain) * material, 0.3) > 1.2 + 2 / np.sqrt(
@@ -289,6 +291,10 @@ class Shapes:
         """The detector's part of ``profile``, as (bins, bands)."""
         detail, scatter = profile.detail
         bands, freedom = detail.shape[1], profile.freedom
+        if not self.shared:
+            # A strong stripe scatters too, and its shape must not pass for the ground's.
+            sizes = np.linalg.norm(scatter, axis=(0, 2))[:, None]
+            scatter = scatter * np.minimum(2 * np.median(sizes) / (sizes + 1e-30), 1) ** 2
         noise = _model(scatter.reshape(-1, bands) * np.sqrt(BLOCKS), SCATTER_FREEDOM * freedom)
         if not self.shared:
             # Each band's stripes are what the other bands do not predict of its steps.

@@ -21,8 +21,8 @@ from hushcube.tiling.threads import single_threaded_blas
 # Eigen-images in, cleaner ones out: float32 (components, rows, cols) with noise of deviation 1.
 Cleaner = Callable[[Floats], Floats]
 
-# With fewer pixels, noise cannot be told from signal.
-_FEWEST_PIXELS = 16
+# With fewer, noise cannot be told from signal.
+_FEWEST_PIXELS, _FEWEST_SAMPLES = 16, 200
 # A component this far above the noise would not change visibly, and would strain float32.
 _UNTOUCHABLE = 1e5
 # For each component found, this many lie just below the noise's reach; set on training scenes.
@@ -113,7 +113,7 @@ def _middle(tile: Floats) -> Floats:
 
 
 def basis_of(statistics: Statistics) -> Basis | None:
-    if statistics.pixels < _FEWEST_PIXELS:
+    if statistics.pixels < max(_FEWEST_PIXELS, _FEWEST_SAMPLES / len(statistics.sigma)):
         return None
     # The axes were fitted to the noise too: any noise left in the images would confirm them.
     cautious = partial(_sparing_the_strong, partial(shrink_pyramid, caution=12.0))

@@ -118,7 +118,9 @@ def _sweep(residual: Floats, found: Floats, labels: Array, repeats: float, pixel
     sums /= roots
     passed = np.zeros_like(sums)
     large = pixels * counts.max() >= _LARGE_CELL
-    limits = _limits(sums, repeats * len(used), _LARGE_FALSE_ALARM * (4 / pixels) if large else _FALSE_ALARM)
+    limits = _limits(
+        sums, repeats * len(used), _LARGE_FALSE_ALARM * (4 / pixels) if large else _FALSE_ALARM
+    )
     # In large cells, several features that are each too weak count together.
     least = np.sqrt(2 * np.log(2 * sums.shape[1])) / limits[1] if large else 1.0
     _search(sums, *limits, min(float(least), 1.0), passed)
