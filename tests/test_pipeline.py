@@ -25,7 +25,7 @@ def test_a_cube_of_integers_is_rounded_clipped_and_kept_off_nodata():
     counts[5:9, 5:9] = 0
     cube = hc.Cube(counts, nodata=0, wavelengths=np.arange(400, 710, 10))
     result, exact = hc.denoise(cube), hc.denoise(cube, dtype="float32")
-    assert exact.data.max() > 255.5
+    assert exact.data.max() == 255
     expected = np.where(counts == 0, 0, np.clip(np.rint(exact.data), 1, 255))
     np.testing.assert_array_equal(result.data, expected.astype(np.uint8), strict=True)
     np.testing.assert_array_equal(result.wavelengths, cube.wavelengths)

@@ -96,6 +96,7 @@ class Estimate(NamedTuple):
     # None where the scene has no usable band.
     values: Values | None = None
     statistics: Statistics | None = None
+    photon_counts: bool = False
 
 
 def estimate(
@@ -122,6 +123,7 @@ def estimate(
         scene = Scene(cube, scene.validity.without(hopeless, "clipped, and holding no scene"))
         evidence = _evidence(scene, room, evidence.hints)
     evidence = find_faults(evidence, repairs)
+    counts = evidence.photon_counts
     usable, units = scene.validity.usable, scene.units
     legend = Legend(bands, usable, units)
     statistics, mean = _statistics(evidence, min(room, _METHOD_SAMPLES))
@@ -144,7 +146,7 @@ def estimate(
     first = twins(statistics.covariance)
     noise = levels[usable] / scale * np.sqrt(np.bincount(first)[first])
     statistics = _joined(replace(statistics, sigma=noise), survey, like)
-    return Estimate(survey, scene, evidence.chain, evidence.values, statistics)
+    return Estimate(survey, scene, evidence.chain, evidence.values, statistics, counts)
 
 
 def _evidence(scene: Scene, room: int, hints: Hints) -> Evidence:
@@ -165,7 +167,9 @@ def _statistics(evidence: Evidence, room: int) -> tuple[Statistics, Floats]:
         moments, gaps, total = Moments.pooled([moments, part[0]]), gaps + part[1], total + part[2]
     share = gaps / np.full(evidence.bands, moments.pixels)
     patches, values = [(tile.values, tile.absent) for tile in sample], evidence.values
-    gaussian = (values.piled < 0.05) & ~values.coarse(np.sqrt(np.diag(moments.covariance)) / 2)
+    gaussian = ~values.coarse(np.sqrt(np.diag(moments.covariance)) / 2) & (
+        not evidence.photon_counts
+    )
     known = [step.sigma for step in evidence.chain.corrections if step.sigma is not None]
     noise = (
         known[-1] if known else noise_with_gaps(measure_noise(moments, patches, gaussian), share)

@@ -44,6 +44,8 @@ class Filter:
     # The share of the residual that is left in.
     leftover: float
     guarded: bool
+    # Whether the samples are photon counts, whose totals must be kept.
+    counts: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,14 +215,14 @@ def _filtered(read: Tile, chain: Chain, how: Filter, layers: tuple[str, ...]) ->
     result[..., given_back] = tile.measured[..., given_back]
     if targets is not None and kept is not None:
         result += kept
-        result += targets.part_of(read.values - result + targets.mean)
+        result += targets.lost(read.values - result)
     saturated = None
     if how.guarded and np.isfinite(limits.ceiling).any():
         saturated = (read.values >= limits.ceiling) & (True if replaced is None else ~replaced)
         # Within the noise of the ceiling, a sample that touched it may well lie above it.
         np.copyto(result, limits.ceiling, where=saturated & (result > limits.ceiling - sigma / 2))
     if how.guarded and kept is None:
-        limits.within_range(result)
+        limits.within_range(result, before if how.counts else None)
     flags = uncertainty = None
     if "flags" in layers:
         flags = np.zeros(result.shape, np.uint8) if tile.flags is None else tile.flags

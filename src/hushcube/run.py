@@ -36,9 +36,9 @@ log = logging.getLogger(__name__)
 Signatures = ArrayLike | str | PathLike[str]
 Repair = bool | str | Iterable[str]
 
-# By default the noise that is left in adds this share to the squared error, or 0.05 dB. It keeps the
+# By default the noise that is left in adds this share to the squared error, or 0.06 dB. It keeps the
 # bands' covariance invertible, which detectors need.
-_LEFTOVER_COST = 0.011
+_LEFTOVER_COST = 0.014
 # In steps of an integer type: with less noise, rounding the result would erase signal.
 _LEAST_ROUNDED_NOISE = 1.0
 _WIDEST_HALO = 24
@@ -152,7 +152,15 @@ def prepare(cube: Cube, recipe: Recipe, bare: bool = False) -> Run:
         if strength is None and (error := plan.expected_error()) is not None:
             strength = round(1 - (_LEFTOVER_COST * error) ** 0.5, 3)
         leftover = 0.0 if strength is None else 1 - float(strength)
-        how = Filter(plan, found.statistics.sigma, found.values, targets, leftover, method.repairs)
+        how = Filter(
+            plan,
+            found.statistics.sigma,
+            found.values,
+            targets,
+            leftover,
+            method.repairs,
+            found.photon_counts,
+        )
     layout = _layout(found, footprint, budget, extra_copies=3 * (signatures is not None) + fill)
     if layout.blends:
         notes.append(

@@ -18,11 +18,19 @@ class Targets:
     measure: Floats
     spectra: Floats
     mean: Floats
+    # A projection that is orthogonal once the noise is white, onto the filters that must be kept.
+    analysis: Floats
+    synthesis: Floats
 
     def part_of(self, values: Floats) -> Floats:
         """What the targets' matched filters see in a tile, which is to go around the filter."""
         amounts = (values - self.mean).reshape(-1, len(self.mean)) @ self.measure
         return np.asarray(amounts @ self.spectra).reshape(values.shape)
+
+    def lost(self, residual: Floats) -> Floats:
+        """The part of a residual that a filter matched to the noise or to the scene would miss."""
+        responses = residual.reshape(-1, len(self.mean)) @ self.analysis
+        return np.asarray(responses @ self.synthesis).reshape(residual.shape)
 
 
 def protect_targets(signatures: Floats, found: Estimate) -> Targets:
@@ -49,7 +57,15 @@ def protect_targets(signatures: Floats, found: Estimate) -> Targets:
     covariance = moments.covariance / np.outer(sigma, sigma)
     filters = np.linalg.solve(covariance + 1e-6 * np.eye(bands), axes)
     filters = filters @ np.linalg.inv(axes.T @ filters)
-    parts = filters / sigma[:, None], axes.T * sigma, moments.mean
+    plain = np.linalg.solve(covariance + 1e-6 * np.eye(bands), white)
+    kept = _span(np.column_stack([white, plain, filters]))
+    parts = (
+        filters / sigma[:, None],
+        axes.T * sigma,
+        moments.mean,
+        kept / sigma[:, None],
+        kept.T * sigma,
+    )
     return Targets(*(part.astype(np.float32) for part in parts))
 
 

@@ -62,19 +62,19 @@ def test_at_most_two_of_200_faultless_cubes_report_a_fault():
         alarms += [(seed, kind, f.sentence) for f in findings if f.key in faults - {"left_alone"}][
             :1
         ]
-    assert len(alarms) <= 2, alarms
+    assert len(alarms) <= 2, str(alarms)
 
 
 @pytest.mark.parametrize("mean", [0.02, 0.3])
 def test_sparse_counts_keep_their_total_and_stay_positive(mean):
-    counts = np.random.default_rng(0).poisson(scene(64, 64) * 2 * mean).astype("u2")
+    counts = np.random.default_rng(0).poisson(scene(64, 64).clip(0) * 2 * mean).astype("u2")
     result = hc.denoise(counts)
     assert result.sum() == pytest.approx(counts.sum(), rel=0.02)
     assert result.min() >= 0
 
 
 def test_counts_are_stored_as_floats_unless_rounding_is_asked_for():
-    cube = hc.Cube(np.random.default_rng(0).poisson(scene()).astype("u1"))
+    cube = hc.Cube(np.random.default_rng(0).poisson(scene().clip(0)).astype("u1"))
     result = hc.restore(cube)
     assert result.denoised.data.dtype == "f4"
     assert "Stored as float32" in " ".join(result.notes)

@@ -78,7 +78,10 @@ def test_a_streamed_survey_equals_one_in_memory(monkeypatch):
 def test_interpolated_bands_do_not_hide_the_noise(last):
     noisy = with_noise(scene(64, 64), 0.05)
     noisy[..., 10 : last + 1] = np.linspace(noisy[..., 10], noisy[..., last], last - 9, axis=2)
-    np.testing.assert_allclose(hc.survey(noisy, repair=False).sigma, 0.05, rtol=0.1)
+    sigma = hc.survey(noisy, repair=False).sigma
+    np.testing.assert_allclose(np.delete(sigma, range(11, last)), 0.05, rtol=0.1)
+    # The mean of two bands has their noise over the root of 2.
+    assert (sigma[11:last] > 0.05 / np.sqrt(2)).all()
 
 
 def test_little_memory_changes_nothing_in_a_scene_of_modest_size(monkeypatch):

@@ -101,6 +101,12 @@ def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
     # In most bands at once, jitter is the noise of a dark line, and a spectrum is paint.
     for at in np.flatnonzero(dead.sum(axis=1) > shape[2] / 2):
         dead[at] &= (nil[at] == steps[at]) & (np.ptp(highest[at, dead[at]]) == 0)
+    # Coarse steps repeat a value by chance, and a bright line saturates where other ground does.
+    values = evidence.values
+    saturating = (values.piled > 1.2 * dead.mean(axis=0)) | (
+        np.isfinite(values.ceiling).mean() > 0.4
+    )
+    dead &= (noise > 0.7 * values.step) & ~(saturating & (highest >= values.ceiling))
     line, band = np.nonzero(dead)
     before, after = (side[line, band] for side in live_neighbours(dead | (steps == 0)))
     # Shadow and saturation set in gradually, and a fault does not.

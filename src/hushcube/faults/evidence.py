@@ -23,6 +23,8 @@ _MODEL_SAMPLES = 1_500_000
 _GLANCE_PIXELS = 6000
 # Unrelated smooth channels make factors of up to about half this by chance.
 _LEAST_STRENGTH = 2
+# In steps: with less noise, the error of rounding depends on the value.
+_ROUNDED = 0.5
 _STRIP_SAMPLES = 2_000_000
 
 
@@ -93,14 +95,23 @@ class Evidence:
         return neighbour_correlation(self.residuals)
 
     @cached_property
+    def gap_share(self) -> Floats:
+        counts = (tile.gaps.sum(axis=(0, 1)) for tile in self.tiles if tile.gaps is not None)
+        return np.asarray(sum(counts, np.zeros(self.bands)) / self.pixels)
+
+    @cached_property
     def photon_counts(self) -> bool:
         """Whether most bands are counts so low that many are 0."""
+        if not np.isfinite(self.values.floor).any():
+            return False
         return bool(self.values.counts(self.model.mean, self.model.sigma).mean() > 0.5)
 
     @property
-    def bands_share_a_scene(self) -> bool:
-        """If not, what the other bands cannot predict is no measure of the noise."""
-        return bool((self.model.strength > _LEAST_STRENGTH).any())
+    def residuals_are_noise(self) -> bool:
+        """Not if the bands share no scene, nor if rounding to coarse steps outweighs the noise."""
+        rounded = np.mean(self.model.sigma < _ROUNDED * self.values.step) > 0.5
+        shared = (self.model.strength > _LEAST_STRENGTH).any()
+        return bool(shared and (self.photon_counts or not rounded))
 
     def over(self, area: Window, work: Callable[[Tile], Result]) -> Iterator[Result]:
         """What ``work`` makes of each strip of the corrected scene in ``area``, in order."""

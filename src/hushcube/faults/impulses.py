@@ -15,6 +15,7 @@ from hushcube.stats.limits import normal_limit
 _LEAST_SHARE = 0.004
 _FEWEST_PIXELS = 400
 _PIXELS = 4000
+_MOST_GAPS = 0.02
 # More peaks than this are the steps of a coarse scale.
 _MOST_PEAKS = 4
 # In log-likelihood for each impulse. Clipped training scenes reach a third of this.
@@ -74,7 +75,9 @@ def _suspects(evidence: Evidence, limit: float) -> Array:
     power = np.maximum(squares.mean(axis=0), 1e-12)
     skew = np.mean(squares * errors, axis=0) / power**1.5 / np.sqrt(6 / count)
     tails = (np.mean(squares**2, axis=0) / power**2 - 3) / np.sqrt(24 / count)
-    suspect = (np.hypot(skew, tails) > limit + 1) | (evidence.values.piled > _LEAST_SHARE)
+    # Gaps are filled without noise, beside which the real samples would stand out.
+    suspect = (np.hypot(skew, tails) > limit + 1) & (evidence.gap_share < _MOST_GAPS)
+    suspect |= evidence.values.piled > _LEAST_SHARE
     # What adjacent pixels share both ways is a picture of the band's own.
     suspect &= evidence.coherence.min(axis=0) < 0.15
     return np.flatnonzero(suspect & ~evidence.values.coarse(evidence.model.residual_sigma))

@@ -21,7 +21,7 @@ _FEWEST_BANDS = 6
 # Below this standard deviation of the noise's relative variance, evening it out gains nothing.
 _LEAST_CONTRAST = 0.1
 # No sample counts as quieter than this share of its band's mean variance.
-_LEAST_VARIANCE = 0.01
+_LEAST_VARIANCE = 0.005
 # Uneven noise is told from growth by giving each block of this side a level of its own.
 _BLOCK = 16
 _PIXELS = 8000
@@ -56,9 +56,9 @@ class ShotNoise(Correction):
     def _deviation(self, levels: Floats, doubt: Floats | float) -> Floats:
         """Relative to that at the mean. A level is never taken for lower than its own error."""
         ratio = 1 + self.growth * (levels - self.model.mean)
+        ratio = np.maximum(ratio, self.growth * np.sqrt(doubt))
         ratio = np.minimum(ratio, np.maximum(levels, 1e-6 * self.model.sigma) * self.steepest)
-        least = np.maximum(self.growth * np.sqrt(doubt), _LEAST_VARIANCE)
-        deviation: Floats = np.sqrt(np.maximum(ratio, least), dtype=np.float32)
+        deviation: Floats = np.sqrt(np.maximum(ratio, _LEAST_VARIANCE), dtype=np.float32)
         return deviation
 
     def finding(self, legend: Legend) -> Finding:
@@ -94,7 +94,7 @@ def detect(evidence: Evidence) -> Correction | None:
     if np.median(growth * guess.std(axis=0)) < _LEAST_CONTRAST:
         return None
     # Of what is darker than that nothing is known: take it for quiet, which filters it less.
-    darkest = np.quantile(guess, 0.002, axis=0)
+    darkest = np.quantile(guess, 0.02, axis=0)
     ratio = 1 + growth * (darkest - model.mean)
     lit = (darkest > 3 * np.sqrt(variance)) & (ratio > growth * darkest)
     steepest = np.where(lit, ratio / np.abs(darkest + 1e-30), 1e7 / model.sigma)

@@ -77,7 +77,7 @@ def find_faults(evidence: Evidence, repairs: frozenset[str]) -> Evidence:
     if np.median(evidence.model.sigma / (evidence.glance.std(axis=0) + 1e-30)) < _NOISELESS:
         return evidence
     for fault in FAULTS:
-        blind = fault.repair in _BY_OTHER_BANDS and not evidence.bands_share_a_scene
+        blind = fault.repair in _BY_OTHER_BANDS and not evidence.residuals_are_noise
         if fault.repair in repairs and not blind and (correction := fault.detect(evidence)):
             evidence = evidence.after(correction)
     return evidence

@@ -41,7 +41,7 @@ class UnevenNoise(Correction):
         return _SIDES[0] // 2 + _NARROWEST
 
     def level(self, tile: Tile, residuals: Floats) -> Floats:
-        logs, present = _log_sizes(residuals), tile.present.astype(np.float32)
+        logs, present = _log_sizes(tile, residuals), tile.present.astype(np.float32)
         level = None
         for side in _SIDES:
             count = np.maximum(ndimage.uniform_filter(present, side), 1 / side**2)
@@ -71,8 +71,12 @@ class UnevenNoise(Correction):
         return Finding("uneven_noise", [low, high], f"{sentence}: evened out for filtering.")
 
 
-def _log_sizes(residuals: Floats) -> Floats:
-    return np.asarray(np.log(np.abs(residuals).mean(axis=2) + 1e-6))
+def _log_sizes(tile: Tile, residuals: Floats) -> Floats:
+    sizes = np.abs(residuals)
+    if tile.gaps is None:
+        return np.asarray(np.log(sizes.mean(axis=2) + 1e-6))
+    real = np.maximum(np.sum(~tile.gaps, axis=2), 1)
+    return np.asarray(np.log(np.sum(sizes * ~tile.gaps, axis=2) / real + 1e-6), np.float32)
 
 
 def detect(evidence: Evidence) -> Correction | None:
@@ -82,18 +86,20 @@ def detect(evidence: Evidence) -> Correction | None:
         return None
     pairs = list(zip(evidence.tiles, evidence.residuals, strict=True))
     steps = [
-        np.diff(_log_sizes(residuals), axis=1)[tile.present[:, 1:] & tile.present[:, :-1]]
+        np.diff(_log_sizes(tile, residuals), axis=1)[tile.present[:, 1:] & tile.present[:, :-1]]
         for tile, residuals in pairs
     ]
     if sum(map(len, steps)) < _FEWEST_PIXELS // 2:
         return None
+    # Filled gaps disturb the residuals of the other bands, by chance more in some places.
+    contrast = _LEAST_CONTRAST + evidence.gap_share.mean() / 4
     least = _LEAST_COUNTS_LEVEL if evidence.photon_counts else _LEAST_LEVEL
     uneven = UnevenNoise(
         model, float(np.sqrt(np.mean(np.concatenate(steps) ** 2) / 2)) + 1e-3, least
     )
     levels = np.concatenate([uneven.level(tile, part)[tile.present] for tile, part in pairs])
     chance = normal_limit(1) * uneven.scatter / _SIDES[0]
-    if np.diff(np.log(np.quantile(levels, [0.02, 0.98]))) / 4 < max(_LEAST_CONTRAST, chance):
+    if np.diff(np.log(np.quantile(levels, [0.02, 0.98]))) / 4 < max(contrast, chance):
         return None
     usual = float(np.sqrt(np.mean(levels**2)))
     low, high = np.quantile(levels / usual, [0.05, 0.95])

@@ -10,6 +10,7 @@ from hushcube.stats.moments import Moments
 from hushcube.stats.noise_level import estimate_sigma, noise_edge
 
 _MOST_SAMPLES = 2_000_000
+_FEW_BANDS, _DOUBT = 10, 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,9 @@ def fit_gap_model(spectra: Floats, gaps: Flags) -> GapModel:
 def noise_with_gaps(sigma: Floats, share: Floats) -> Floats:
     """The noise of the real samples, from that of a band in which a share are noiseless fill."""
     corrected: Floats = sigma / np.sqrt(np.maximum(1 - share, 0.02))
+    if len(sigma) < _FEW_BANDS:
+        # So few bands fill each other's gaps badly, and those errors pass for noise: err low.
+        return np.asarray(corrected / (1 + _DOUBT * share.mean()))
     return corrected
 
 

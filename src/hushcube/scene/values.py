@@ -63,16 +63,17 @@ class Values:
         """Without absurd values, one of which would swamp every sum."""
         return values if self.fence is None else np.clip(values, *self.fence)
 
-    def within_range(self, values: Floats) -> None:
-        """Clip (rows, cols, bands) in place. Near a floor each band keeps its total, as counts must."""
-        if len(bands := np.flatnonzero(values.min(axis=(0, 1)) < self.floor)):
-            heights = values[..., bands] - self.floor[bands]
-            total = np.maximum(heights.sum(axis=(0, 1), dtype=float), 0)
-            np.maximum(heights, 0, out=heights)
-            # A band that mostly lies under its floor has been clipped, and has no total to keep.
-            kept = total / (heights.sum(axis=(0, 1), dtype=float) + 1e-30)
-            counts = (self.step[bands] > 0) & (kept > 0.5) & np.isinf(self.ceiling[bands])
-            values[..., bands] = heights * np.where(counts, kept, 1) + self.floor[bands]
+    def within_range(self, values: Floats, totals: Floats | None) -> None:
+        """Clip (rows, cols, bands) in place. Counts are scaled to keep the mean of ``totals``."""
+        if np.isfinite(self.floor).any():
+            np.maximum(values, self.floor, out=values)
+        if totals is not None:
+            floor = np.where(np.isfinite(self.floor), self.floor, 0)
+            wanted, held = (
+                (part - floor).mean(axis=(0, 1), dtype=float) for part in (totals, values)
+            )
+            scale = np.where(np.isfinite(self.floor) & (held > 0), wanted / (held + 1e-30), 1)
+            values += (values - floor) * (scale - 1).astype(np.float32)
         np.minimum(values, self.high, out=values)
 
     def counts(self, mean: Floats, sigma: Floats) -> Flags:

@@ -33,11 +33,14 @@ _FEW_BANDS_DOUBT = 0.15
 Patch = tuple[Floats, Flags | None]
 
 
-def noise_edge(bands: int, pixels: int) -> float:
-    """The largest eigenvalue that white noise of unit variance gives, with a margin for chance."""
+def noise_edge(bands: int, pixels: int, margins: float = 1) -> float:
+    """The largest eigenvalue that white noise of unit variance gives, with a margin for chance.
+
+    By Tracy and Widom's law, noise passes one margin in 5 % of scenes, and three in 0.2 %.
+    """
     root = np.sqrt(pixels) + np.sqrt(bands)
     margin = root * (1 / np.sqrt(pixels) + 1 / np.sqrt(bands)) ** (1 / 3)
-    return float((root**2 + margin) / pixels)
+    return float((root**2 + margins * margin) / pixels)
 
 
 def strong_axes(covariance: Floats, least: float) -> tuple[Floats, Floats]:

@@ -30,6 +30,8 @@ _MANY_SHAPES = 4
 _STRONGEST_SHAPE = 30
 # The order of the polynomial by which a pattern may drift along the lines.
 _DRIFT = 3
+# A flat gain is told from the scene by how it varies over at least so many lines.
+_FEWEST_LINES = 36
 # In a band of its own, a profile must have this many times the power that its scatter explains.
 _LEAST_RATIO = 4
 _SPARSE_POWER = 20
@@ -161,9 +163,13 @@ class Fit:
         # A median is half as efficient as a mean.
         if typical < error * ratio_limit(1, profile.freedom / 2, profile.freedom * 2):
             return
-        gain = profile.stripes(np.array([max(np.mean(detail**2) - error, typical - error)]))
-        if gain.std() ** 2 * np.mean(self.mean**2) < _LEAST_POWER and not self.asked:
+        usual = np.sqrt((typical - error) / 6)
+        faint = usual**2 * np.mean(self.mean**2) < _LEAST_POWER
+        if (faint or len(detail) < _FEWEST_LINES * sums.lines.bins) and not self.asked:
             return
+        gain = profile.stripes(np.array([max(np.mean(detail**2) - error, typical - error)]))
+        # Dust darkens a line, but only the scene makes one far brighter than the rest.
+        gain = gain if self.asked else np.where(gain > 5 * usual, 0, gain)
         before = _held(self._plain(1, 0), None, np.median)
         self.pattern.gain += gain
         self.pattern.offsets[0] += gain * self.mean
@@ -266,7 +272,7 @@ class Shapes:
         material = total.sigma**2 - noise.sigma**2 > 6 * _LEAST_POWER
         adjacent, typical = _links(left)
         alone = np.where(excess > limit, adjacent < 0.8, np.maximum(adjacent, typical) < 0.4)
-        self.own |= (ratios > max(limit, _LEAST_RATIO)) & alone
+        self.own |= (ratios > max(limit, _LEAST_RATIO)) & alone & (bands >= 2 * _FEWEST_BANDS)
         self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > 6 * _LEAST_POWER)
         dense = np.minimum(spread(_residual(total, detail)) ** 2 * excess, spread(left) ** 2)
         everywhere = np.quantile(np.minimum(dense, plain) * material, 0.3) > 1.2 + 2 / np.sqrt(

@@ -18,6 +18,8 @@ Cleaner = Callable[[Floats, Floats], Floats]
 
 # Blocks of up to 16 x 16 pixels are searched for smooth, weak components.
 _BINNINGS = 4
+# A component of pure noise would stand out of a clean result as anomalies.
+_MARGINS = 3
 # Spectral detail with less than this many times the noise's energy is removed from an axis.
 _DETAIL_LIMIT = 2.0
 _STRIP_SAMPLES = 500_000
@@ -63,7 +65,7 @@ def find_basis(statistics: Statistics, clean: Cleaner) -> Basis:
     sigma = statistics.sigma
     whitened = statistics.covariance / np.outer(sigma, sigma)
     values, vectors = principal_axes(whitened)
-    strong = max(int((values > noise_edge(len(sigma), statistics.pixels)).sum()), 1)
+    strong = max(int((values > noise_edge(len(sigma), statistics.pixels, _MARGINS)).sum()), 1)
     # The error grows with the number of components; skip those that could not dent it.
     worth = 5e-4 * strong
     count = max(min(strong, int((values > 1 + np.sqrt(worth)).sum())), 1)
@@ -78,7 +80,9 @@ def find_basis(statistics: Statistics, clean: Cleaner) -> Basis:
         unit = rest / sigma[:, None]
         values, vectors = principal_axes(unit.T @ coarse.covariance @ unit)
         count = int(
-            (values > max(noise_edge(len(values), coarse.pixels), 1 + worth * 4**level)).sum()
+            (
+                values > max(noise_edge(len(values), coarse.pixels, _MARGINS), 1 + worth * 4**level)
+            ).sum()
         )
         axes, rest = np.hstack([axes, rest @ vectors[:, :count]]), rest @ vectors[:, count:]
     basis = _basis(statistics, whitened, axes)

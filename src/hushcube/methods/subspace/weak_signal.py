@@ -24,12 +24,13 @@ _MARGIN = 3 * 2**_WIDTHS // 4
 # Noise along the basis mostly passes the filter, so wide responses can be well below 1.
 _LEAST_SPREAD = np.array([1, 0.9, 0.7, 0.5, 0.45, 0.45])[:, None]
 # The chance that noise passes anywhere in a scene, for each family of cells.
-_FALSE_ALARM = 0.01
-# Spread over a cell of so many pixels, a false alarm is too faint to stand out, and may be common.
-_LARGE_CELL, _LARGE_FALSE_ALARM = 60, 0.5
+_FALSE_ALARM = 0.005
+# Spread over so many pixels, and over one in so many of the image, a false alarm is no anomaly to a
+# detector. It may then be as common as this.
+_LARGE_CELL, _LARGE_SHARE, _LARGE_FALSE_ALARM = 90, 300, 1.0
 # So many of the strongest finds are followed into their faint rims, if they have this energy in
 # units of the noise's variance. In their place, this many standard deviations show a feature.
-_FOLLOWED, _LEAST_ENERGY, _FOLLOWING_LIMIT = 8, 25, 2.5
+_FOLLOWED, _LEAST_ENERGY, _FOLLOWING_LIMIT = 8, 40, 2.5
 # A response counts in full once it passes its limit by this share.
 _RAMP = 0.12
 # The local power, over that of the noise, from which a followed signal passes.
@@ -45,12 +46,12 @@ def weak_signal(residual: Floats, guides: Floats, scene_pixels: int) -> Flags:
     """
     rows, cols, bands = residual.shape
     flat, tiles = residual.reshape(-1, bands), max(scene_pixels / (rows * cols), 1)
-    limits, step = _limits(flat, scene_pixels, _FALSE_ALARM), max(_CHUNK_SAMPLES // bands, 1)
+    limits, step = _limits(flat, scene_pixels), max(_CHUNK_SAMPLES // bands, 1)
     found: Floats = np.zeros_like(flat)
 
     def search(start: int) -> None:
         part = slice(start, start + step)
-        _search(flat[part], *limits, 1.0, found[part])
+        _search(flat[part], *limits, found[part])
         flat[part] -= found[part]
 
     in_threads(search, range(0, len(flat), step))
@@ -92,7 +93,7 @@ def _follow(residual: Floats, found: Floats, shape: tuple[int, ...]) -> None:
         place = np.zeros(len(found), np.float32)
         place[cells] = part @ first / np.sqrt(energy)
         seen, spectrum = place[None, cells] @ (residual[cells] + part), np.zeros((1, bands), "f4")
-        _search(seen, _norms(bands), _FOLLOWING_LIMIT, np.inf, 0.0, 1.0, spectrum)
+        _search(seen, _norms(bands), _FOLLOWING_LIMIT, np.inf, 0.0, spectrum)
         unit = spectrum[0] / (np.linalg.norm(spectrum) + np.float32(1e-30))
         left, so_far = ((cube @ unit).reshape(shape) for cube in (residual, found))
         near = ndimage.maximum_filter(np.abs(place.reshape(shape)) > 0.2 * np.abs(place).max(), 9)
@@ -117,13 +118,16 @@ def _sweep(residual: Floats, found: Floats, labels: Array, repeats: float, pixel
     _sum(residual, labels, sums)
     sums /= roots
     passed = np.zeros_like(sums)
-    large = pixels * counts.max() >= _LARGE_CELL
-    limits = _limits(
-        sums, repeats * len(used), _LARGE_FALSE_ALARM * (4 / pixels) if large else _FALSE_ALARM
+    large, tests = (
+        pixels * counts[used] >= max(_LARGE_CELL, pixels * len(labels) / _LARGE_SHARE),
+        repeats * len(used),
     )
-    # In large cells, several features that are each too weak count together.
-    least = np.sqrt(2 * np.log(2 * sums.shape[1])) / limits[1] if large else 1.0
-    _search(sums, *limits, min(float(least), 1.0), passed)
+    spreads, strict, energy, skew = _limits(sums, tests)
+    lenient = normal_limit(2 * tests * sums.shape[1], _LARGE_FALSE_ALARM)
+    for chosen, limit in ((~large, strict), (large, lenient)):
+        part = np.zeros((chosen.sum(), sums.shape[1]), np.float32)
+        _search(sums[chosen], spreads, limit, energy, skew, part)
+        passed[chosen] = part
     hit = np.asarray(passed.any(axis=1))
     members = np.flatnonzero(hit[labels] & (labels >= 0))
     means = (passed / roots)[labels[members]]
@@ -131,7 +135,7 @@ def _sweep(residual: Floats, found: Floats, labels: Array, repeats: float, pixel
     found[members] += means
 
 
-def _limits(cells: Floats, tests: float, false_alarm: float) -> tuple[Floats, float, float, float]:
+def _limits(cells: Floats, tests: float) -> tuple[Floats, float, float, float]:
     """Limits for unit white noise, moved where most cells plainly differ from that.
 
     They are each response's standard deviation; how many of those a feature needs; the energy of a
@@ -142,13 +146,13 @@ def _limits(cells: Floats, tests: float, false_alarm: float) -> tuple[Floats, fl
     spread = 1.25 * _mean_sizes(sample, norms)
     spread = np.clip(1, spread * (1 - doubt), np.maximum(spread * (1 + doubt / 2), _LEAST_SPREAD))
     spread = np.maximum(spread, _LEAST_SPREAD)
-    limit = normal_limit(2 * tests * bands, false_alarm)
+    limit = normal_limit(2 * tests * bands, _FALSE_ALARM)
     # The cube root of a chi-squared variable is close to normal (Wilson and Hilferty 1931).
     roots = np.cbrt(np.einsum("pb,pb->p", sample, sample))
     middle = max(float(np.median(roots)) if len(sample) > 30 else 0, np.cbrt(bands))
     scatter = 1.48 * np.median(np.abs(roots - middle)) * (1 - doubt)
     scatter = max(scatter, np.cbrt(bands) * np.sqrt(2 / 9 / bands))
-    energy = (middle + normal_limit(tests, 2 * min(false_alarm, 0.05)) * scatter) ** 3
+    energy = (middle + normal_limit(tests, _FALSE_ALARM) * scatter) ** 3
     # The first term of Cornish and Fisher's expansion.
     skew = max(float(np.median(np.mean(sample**3, axis=0))) - doubt / np.sqrt(bands) * 4, 0)
     return (norms * spread).astype(np.float32), limit, float(energy), skew * limit**2 / 4
@@ -206,7 +210,6 @@ def _search(
     limit: float,
     energy: float,
     skew: float,
-    least: float,
     found: Floats,
 ) -> None:
     """Fill ``found`` with the part of each cell that passes the ``_limits``."""
@@ -226,10 +229,10 @@ def _search(
         for width in range(_WIDTHS):
             for band in range(np.uint64(bands)):
                 ratios[width, band] = abs(responses[width, margin + band]) * per_limit[width, band]
-                hits = np.int32(hits + np.int32(ratios[width, band] > np.float32(least)))
+                hits = np.int32(hits + np.int32(ratios[width, band] > np.float32(1)))
         if hits == 0 and power <= energy:
             continue
-        _weigh(ratios, least, weights)
+        _weigh(ratios, weights)
         # Only if the features do not explain the excess is the whole spectrum put back.
         left = np.float32(0)
         for band in range(bands):
@@ -240,16 +243,13 @@ def _search(
 
 
 @kernel()
-def _weigh(ratios: Floats, least: float, weights: Floats) -> None:
-    """Up to 1 in the bands around each peak among responses over their limits; else 0.
-
-    A peak above ``least`` is worth more than the choice of its band costs, and adds to the evidence.
-    """
-    bands, evidence = len(weights), least**2
+def _weigh(ratios: Floats, weights: Floats) -> None:
+    """Up to 1 in the bands around each response past its limit, at its best width; else 0."""
+    bands = len(weights)
     for band in range(bands):
         weights[band] = 0
     for band in range(bands):
-        best, ratio = -1, np.float32(least)
+        best, ratio = -1, np.float32(1)
         for width in range(_WIDTHS):
             if ratios[width, band] > ratio:
                 best, ratio = width, ratios[width, band]
@@ -260,9 +260,6 @@ def _weigh(ratios: Floats, least: float, weights: Floats) -> None:
         for other in range(max(band - reach, 0), min(band + reach + 1, bands)):
             for width in range(min(best + 2, _WIDTHS)):
                 rival = max(rival, ratios[width, other])
-        evidence += (ratio**2 - least**2) * (rival <= ratio)
         if rival <= np.float32(1.2) * ratio:
             for other in range(max(band - reach, 0), min(band + reach + 1, bands)):
-                weights[other] = 1
-    for band in range(bands):
-        weights[band] *= min(max(np.sqrt(evidence) - 1, 0) / _RAMP, 1)
+                weights[other] = max(weights[other], min((ratio - 1) / _RAMP, 1))
