@@ -28,7 +28,7 @@ class Piece(NamedTuple):
     values: Array
     flags: Array | None = None
     uncertainty: Array | None = None
-    # Per usable band: whether the guard gave it back, and the share of the noise's variance removed.
+    # Per usable band: whether the guard gave it back, and the share of its noise removed.
     given_back: Flags | None = None
     removed: Floats | None = None
 
@@ -90,7 +90,7 @@ class Job:
         return self._piece(window, self.layout.context(window), stored, layers)
 
     def layer(self, name: str, window: Window, stored: Array | None = None) -> Array:
-        """One field of the piece in ``window``, or in all its context if tiles are to be blended."""
+        """One field of the piece in ``window``, or in all its context if tiles are blended."""
         context = self.layout.context(window)
         piece = self._piece(context if self.layout.blends else window, context, stored, (name,))
         layer: Array = getattr(piece, name)

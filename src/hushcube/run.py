@@ -27,7 +27,14 @@ from hushcube.scene.naming import name_bands
 from hushcube.scene.validity import Validity
 from hushcube.targets import protect_targets
 from hushcube.tiling.engine import run_tiles
-from hushcube.tiling.layout import Layout, lay_out, memory_budget, streaming_threads, survey_room
+from hushcube.tiling.layout import (
+    BASE_BYTES,
+    Layout,
+    lay_out,
+    memory_budget,
+    streaming_threads,
+    survey_room,
+)
 from hushcube.tiling.threads import at_most, single_threaded_blas
 from hushcube.tiling.windows import Window
 
@@ -36,12 +43,15 @@ log = logging.getLogger(__name__)
 Signatures = ArrayLike | str | PathLike[str]
 Repair = bool | str | Iterable[str]
 
-# By default the noise that is left in adds this share to the squared error, or 0.06 dB. It keeps the
-# bands' covariance invertible, which detectors need.
+# By default the noise that is left in adds this share to the squared error, or 0.06 dB. It keeps
+# the bands' covariance invertible, which detectors need.
 _LEFTOVER_COST = 0.014
 # In steps of an integer type: with less noise, rounding the result would erase signal.
 _LEAST_ROUNDED_NOISE = 1.0
+# The corrections' reaches fade long before their ends.
 _WIDEST_HALO = 24
+# What the survey's matrices hold for each pair of bands.
+_BAND_PAIR_BYTES = 110
 _DIRECTIONS = {"columns": 0.0, "rows": 90.0}
 
 
@@ -102,9 +112,7 @@ class Run:
         run_tiles(job.layout, work, job.mix, take, client)
         if given_back:
             where = " in some tiles" * (len(job.layout.windows) > 1)
-            self.say(
-                f"Given back unfiltered{where}, lest they be harmed: {name_bands(given_back)}."
-            )
+            self.say(f"Given back unfiltered{where}, to avoid harm: {name_bands(given_back)}.")
         self.conclude(float(np.mean(removed)) if removed else None)
 
     def say(self, note: str) -> None:
@@ -207,6 +215,11 @@ def survey_cube(
     if stripes is not None and "stripes" not in repairs:
         raise OptionError("stripes has no effect unless they are repaired: add them to --repairs")
     hints = Hints(None if stripes is None else _direction(stripes), named)
+    if (lacking := BASE_BYTES + _BAND_PAIR_BYTES * cube.shape[2] ** 2 - budget) > 0:
+        raise OptionError(
+            f"the memory limit is too low for {cube.shape[2]} bands: "
+            f"raise it by {-(-lacking // 1_000_000)}MB or more"
+        )
     warn_if_misplaced(cube)
     with single_threaded_blas(), at_most(streaming_threads(budget)):
         return estimate(cube, survey_room(budget), repairs, hints, sigma, like)
@@ -276,7 +289,6 @@ def _layout(found: Estimate, footprint: Footprint, budget: int, extra_copies: in
         cube.shape,
         budget=budget - footprint.fixed_bytes,
         pixel_bytes=4 * cube.shape[2] * copies + footprint.pixel_bytes,
-        # The reaches fade long before their ends, so they need not be added.
         halo=None
         if footprint.halo is None
         else max(footprint.halo, min(faults.halo, _WIDEST_HALO)),

@@ -34,7 +34,7 @@ class ShotNoise(Correction):
     model: FactorModel
     variance: Floats
     growth: Floats
-    # Below the darkest level that was fitted, the relative variance is at most this times the value.
+    # Below the darkest fitted level, the relative variance is at most this times the value.
     steepest: Floats
 
     @property

@@ -14,7 +14,7 @@ class Method:
     module: str
     summary: str
     footprint: Footprint
-    # Whether sensor faults are repaired first unless the user says otherwise, and a guard runs last.
+    # Whether sensor faults are repaired first by default, and the guard runs last.
     repairs: bool = False
 
     @property

@@ -77,7 +77,7 @@ class Values:
         np.minimum(values, self.high, out=values)
 
     def counts(self, mean: Floats, sigma: Floats) -> Flags:
-        """The bands whose values step up from a floor with about the variance of a Poisson count."""
+        """The bands whose values step up from a floor with about the variance of counts."""
         with np.errstate(invalid="ignore"):
             return np.isfinite(self.floor) & (sigma**2 < 2 * self.step * (mean - self.floor))
 

@@ -5,7 +5,7 @@ from scipy import special
 
 from hushcube.cube import Array, Floats
 
-# The chance that one test fires anywhere in a scene that lacks its fault, whatever the scene's size.
+# The chance that one test fires anywhere in a scene that lacks its fault, whatever its size.
 FALSE_ALARM = 5e-4
 
 

@@ -173,7 +173,7 @@ def measure_noise(moments: Moments, tiles: Sequence[Patch], gaussian: Flags) -> 
 
 
 def _curvature_spread(tiles: Sequence[Patch]) -> Floats:
-    """Each band's second differences both ways, in which smooth ground and sparse objects vanish."""
+    """Of second differences both ways, in which smooth ground and sparse objects vanish."""
     parts = []
     for values, absent in tiles:
         rows, cols = np.indices(values.shape[:2])[:, 1:-1, 1:-1].reshape(2, -1)

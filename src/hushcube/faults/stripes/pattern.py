@@ -183,7 +183,7 @@ class Fit:
             self.pattern.doubts.add("lines of uneven brightness")
 
     def _taps(self) -> None:
-        """Read-out channels: at a few lines, a lasting step with a value of its own in each band."""
+        """Read-out channels: at a few lines, a lasting step that differs from band to band."""
         profile, bins = self._plain(1, 0), self.sums.lines.bins
         if len(self.mean) < 2 * _FEWEST_BANDS or bins > 1 or not self._ground_changes():
             return
