@@ -127,7 +127,7 @@ def estimate(
     usable, units = scene.validity.usable, scene.units
     legend = Legend(bands, usable, units)
     statistics, mean = _statistics(evidence, min(room, _METHOD_SAMPLES))
-    scale = units.scale * np.ones(len(usable))
+    scale: Floats = units.scale * np.ones(len(usable))
     for correction in evidence.chain.corrections:
         scale = correction.own_noise(scale)
     levels = measured = legend.per_band(statistics.sigma * scale)

@@ -124,7 +124,8 @@ class Run:
         if (how := self.job.filter) is None:
             return
         sigma, snr = self.survey.sigma, self.survey.snr
-        line = f"Noise {np.median(sigma[sigma > 0]):.3g} (SNR {np.nanmedian(snr):.3g}) in the median band"
+        noise, ratio = np.median(sigma[sigma > 0]), np.nanmedian(snr)
+        line = f"Noise {noise:.3g} (SNR {ratio:.3g}) in the median band"
         error = how.plan.expected_error()
         if removed is not None and removed < 0.1:
             line += "; the filter changed next to nothing"

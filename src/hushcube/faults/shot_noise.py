@@ -7,6 +7,7 @@ sample's prediction is linear in the sample, and so stays unbiased however few t
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from hushcube.cube import Array, Floats
 from hushcube.faults.contract import Correction, Finding, Legend
@@ -24,6 +25,8 @@ _LEAST_CONTRAST = 0.1
 _LEAST_VARIANCE = 0.005
 # Uneven noise is told from growth by giving each block of this side a level of its own.
 _BLOCK = 16
+# With fewer in a mean sample, the prediction is so noisy that smoothing it pays.
+_FEW_PHOTONS = 2
 _PIXELS = 8000
 
 
@@ -39,10 +42,12 @@ class ShotNoise(Correction):
 
     @property
     def halo(self) -> int:
-        return FactorModel.halo
+        return FactorModel.halo + 3
 
     def apply(self, tile: Tile) -> Tile:
         point, doubt = self.model.predict(tile.values)
+        if np.median(self.variance * self.growth**2) > 1 / _FEW_PHOTONS:
+            point, doubt = ndimage.gaussian_filter(point, (1, 1, 0), truncate=3), doubt / 2
         # A prediction that the sample plainly contradicts, as at a lone dark pixel, gives way.
         reach = self._deviation(np.maximum(point, tile.values), 0) * (4 * np.sqrt(self.variance))
         np.clip(point, tile.values - reach, tile.values + reach, out=point)

@@ -16,6 +16,8 @@ from hushcube.stats.limits import normal_limit
 _SIDES = (25, 11, 5, 3, 1)
 # A smaller patch that seems noisier than its surroundings is a rare material.
 _NARROWEST = 7
+# The least jump in the level's logarithm, within such a patch, that is no slope.
+_SEAM = 0.5
 # Below this standard deviation of the level's logarithm, evening it out gains nothing.
 _LEAST_CONTRAST = 0.06
 # Where photons are rare, a lower level would only make single ones taller.
@@ -54,6 +56,12 @@ class UnevenNoise(Correction):
             level = level + change * (1 - limit / np.maximum(change**2, limit))
         assert level is not None
         level = ndimage.grey_opening(np.where(tile.present, level, level.max()), _NARROWEST)
+        # At a seam, each pixel belongs to one side or the other.
+        low, high = (
+            end(level, _NARROWEST) for end in (ndimage.grey_erosion, ndimage.grey_dilation)
+        )
+        nearer = np.where(logs > (low + high) / 2, high, low)
+        level = np.where(high - low > max(4 * self.scatter, _SEAM), nearer, level)
         level = np.where(tile.present, np.exp(level) / self.usual, 1)
         return np.maximum(level, self.least, dtype=np.float32)
 

@@ -51,7 +51,7 @@ def _alone(work: Work, *arguments: Any) -> Any:
 def _run_on_threads(windows: list[Window], work: Work, take: Emit, workers: int) -> None:
     from dask.threaded import get
 
-    def compute(index: int, *_: None) -> Array:
+    def compute(index: int, *_: None) -> Any:
         return _alone(work, windows[index])
 
     def hand_over(index: int, tile: Array, *_: None) -> None:

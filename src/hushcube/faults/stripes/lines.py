@@ -15,7 +15,7 @@ from hushcube.tiling.windows import Window
 BLOCKS = 8
 # The factors in which the scene's own steps outweigh the noise.
 _LEADING = 6
-_CELL = 8
+_CELL = 4
 
 
 @dataclass(frozen=True)

@@ -67,10 +67,10 @@ class Fit:
         if first.freedom < 8:
             return self.pattern
         shapes = Shapes(first, self.asked, self._ground_changes())
-        self._flat_gain(shapes.shared)
+        share = self._gain_share(first) if shapes.any else 0.0
+        self._flat_gain(shapes.shared, shapes.shared and share < 0.5)
         self._taps()
         if shapes.any:
-            share = self._gain_share(first)
             gain = share * self.mean / (self.mean**2 + 1)
             self._add(self._with_calm(self._plain(1, gain), gain), shapes, 1, gain)
             slopes = self._plain(0, 1)
@@ -145,7 +145,7 @@ class Fit:
         squares = ((level - count * mean) ** 2 / np.maximum(count, 1)).sum(axis=2)
         return bool(squares.sum() > 4 * np.count_nonzero(count) * level.shape[2])
 
-    def _flat_gain(self, patterned: bool) -> None:
+    def _flat_gain(self, patterned: bool, offsets: bool) -> None:
         """A slit's width, or a lamp's flicker: one gain for each line, the same in all bands."""
         sums, (steps, within, level) = self.sums, self._cells()
         lever = (level + self.mean @ sums.axes).astype(np.float32)
@@ -155,9 +155,9 @@ class Fit:
         bright = (steps * unit).sum(axis=2, keepdims=True)
         within = unit[..., None, :] @ within @ unit[..., None]
         # Beside a pattern of offsets, only what grows with the brightness is a gain.
-        levers = np.stack([size, np.full_like(size, size.mean())][: 1 + patterned], axis=3)
+        levers = np.stack([size, np.full_like(size, size.mean())][: 1 + offsets], axis=3)
         profile = Profile.calm(sums.lines, sums.cell_count, bright, within, levers)
-        profile = profile.turned(np.eye(1 + patterned, 1))
+        profile = profile.turned(np.eye(1 + offsets, 1))
         detail, scatter = (part[..., 0] for part in profile.detail)
         typical, error = spread(detail) ** 2, np.median(np.sum(scatter**2, axis=0))
         # A median is half as efficient as a mean.
@@ -375,7 +375,10 @@ def _irregular(detail: Floats) -> bool:
     power = np.abs(np.fft.rfft(np.clip(detail, -3 * spread(detail), 3 * spread(detail))))[1:] ** 2
     # What differencing does to white stripes, and a little for what clipping does.
     power /= np.sin(np.pi * np.arange(1, len(power) + 1) / len(detail)) ** 4 + 0.05
-    return bool(power.max() < 1.5 * np.log(len(power) / FALSE_ALARM) * np.median(power) / np.log(2))
+    # Odd lines against even ones is a period that detectors have, and scenes do not.
+    return bool(
+        power[:-2].max() < 1.5 * np.log(len(power) / FALSE_ALARM) * np.median(power) / np.log(2)
+    )
 
 
 def orders(places: int) -> Floats:

@@ -262,4 +262,4 @@ def _weigh(ratios: Floats, weights: Floats) -> None:
                 rival = max(rival, ratios[width, other])
         if rival <= np.float32(1.2) * ratio:
             for other in range(max(band - reach, 0), min(band + reach + 1, bands)):
-                weights[other] = max(weights[other], min((ratio - 1) / _RAMP, 1))
+                weights[other] = max(weights[other], min(float(ratio - 1) / _RAMP, 1.0))
