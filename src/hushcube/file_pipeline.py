@@ -15,11 +15,11 @@ from numpy.typing import DTypeLike
 from hushcube.cube import Array, Cube, Raster
 from hushcube.errors import OutputError
 from hushcube.estimation import Survey
+from hushcube.filtering import Piece
 from hushcube.formats import atomic, check_destination, default_output, read
 from hushcube.formats.drivers import envi
 from hushcube.formats.stamp import Stamp
 from hushcube.formats.writing import draft_writer, files_of
-from hushcube.job import Piece
 from hushcube.layers import Layer, layer_like
 from hushcube.missing import declared_missing
 from hushcube.run import Recipe, prepare

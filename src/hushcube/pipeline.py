@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from hushcube.containers import Dress, is_lazy, unwrap
 from hushcube.cube import Array, Cube
 from hushcube.estimation import Survey
-from hushcube.job import Piece
+from hushcube.filtering import Piece
 from hushcube.layers import Layer, layer_like
 from hushcube.run import Recipe, Repair, Run, Signatures, prepare, survey_cube
 from hushcube.tiling.engine import lazy_tiles

@@ -17,8 +17,9 @@ from hushcube.errors import InputError, OptionError
 from hushcube.estimation import Estimate, Survey, estimate
 from hushcube.faults.evidence import Hints
 from hushcube.faults.table import REPAIRS, check_repairs
+from hushcube.filtering import Filter, Piece
 from hushcube.formats.casting import parse_dtype
-from hushcube.job import Filter, Job, Piece
+from hushcube.job import Job
 from hushcube.methods.contract import Footprint
 from hushcube.methods.options import check_options
 from hushcube.methods.table import find_method

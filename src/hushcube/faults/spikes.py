@@ -128,6 +128,15 @@ class Spikes(Correction):
         narrow = covered[:, middle] & (covered.sum(axis=1) <= min(5, max(count // 8, 1)))
         # Counts have long tails: a few photons more are no spike.
         narrow &= np.abs(errors[:, middle]) * sigma[band] > 8 * self.values.step[band]
+        # A rare material misleads the factors, but differs from its neighbours in adjacent bands too.
+        width = covered[:, :middle].sum(axis=1) + 1, covered[:, middle:].sum(axis=1)
+        flanks = _mirrored(np.stack([band - width[0], band, band + width[1]]), count)
+        ground = np.median(values[around[0][:, None], around[1][:, None], flanks], axis=0)
+        contrast = np.sqrt(np.diag(self.model.covariance))
+        before, own, after = (values[row, col, flanks] - ground) / contrast[flanks]
+        narrow &= (own - (before + after) / 2) * contrast[band] / (
+            errors[:, middle] * sigma[band]
+        ) > 0.5
         right = values[*pixel, span] - errors * sigma[span]
         return Events(row, col, band, size, span, covered, right).only(narrow)
 

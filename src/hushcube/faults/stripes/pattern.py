@@ -1,41 +1,31 @@
-"""Which part of the lines' profile is the detector's, and which the scene's.
-
-A detector's pattern holds along the whole line over changing ground. It has many spectral shapes,
-or is a flat gain. Crop rows, roads and layers have a few smooth shapes of their own.
-"""
+"""A detector's pattern, fitted part by part: a flat gain, taps, offsets, gains and drift."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy import linalg, ndimage
+from scipy import ndimage
 
-from hushcube.cube import Flags, Floats
+from hushcube.cube import Floats
 from hushcube.faults.stripes.lines import BLOCKS, Sums
 from hushcube.faults.stripes.profile import SCATTER_FREEDOM, Profile
+from hushcube.faults.stripes.shapes import (
+    FEWEST_BANDS,
+    LEAST_POWER,
+    STRONGEST_SHAPE,
+    Shapes,
+    model_of,
+    residual_of,
+)
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import FALSE_ALARM, normal_limit, ratio_limit, spread
 from hushcube.stats.moments import Moments
-from hushcube.stats.noise_level import strong_axes
 
-# With fewer bands, a few materials pass for many shapes.
-_FEWEST_BANDS = 6
-# Stripes of less than this share of the noise's variance vanish in the filter anyway.
-_LEAST_POWER = 0.004
-# So many shapes that the ground along the lines lacks are a detector's.
-_MANY_SHAPES = 4
-# A shape this much stronger than all that is surely the detector's is the scene's. HYPSO-1's
-# strongest has 12 times the power.
-_STRONGEST_SHAPE = 30
 # The order of the polynomial by which a pattern may drift along the lines.
 _DRIFT = 3
 # A flat gain is told from the scene by how it varies over at least so many lines.
 _FEWEST_LINES = 36
-# In a band of its own, a profile must have this many times the power that its scatter explains.
-_LEAST_RATIO = 4
-_SPARSE_POWER = 20
-_LEADING = 8
 
 
 @dataclass(eq=False)
@@ -68,7 +58,7 @@ class Fit:
             return self.pattern
         shapes = Shapes(first, self.asked, self._ground_changes())
         share = self._gain_share(first) if shapes.any else 0.0
-        self._flat_gain(shapes.shared, shapes.shared and share < 0.5)
+        self._flat_gain(shapes.sure * shapes.shared, shapes.shared and share < 0.5)
         self._taps()
         if shapes.any:
             gain = share * self.mean / (self.mean**2 + 1)
@@ -132,7 +122,7 @@ class Fit:
         return replace(plain, steps=plain.steps + steps, scatter=plain.scatter + scatter)
 
     def _add(
-        self, profile: Profile, shapes: "Shapes", flat: float, gain: Floats | float, order: int = 0
+        self, profile: Profile, shapes: Shapes, flat: float, gain: Floats | float, order: int = 0
     ) -> None:
         stripes = shapes.stripes(profile)
         self.pattern.offsets[order] += flat * stripes
@@ -145,8 +135,11 @@ class Fit:
         squares = ((level - count * mean) ** 2 / np.maximum(count, 1)).sum(axis=2)
         return bool(squares.sum() > 4 * np.count_nonzero(count) * level.shape[2])
 
-    def _flat_gain(self, patterned: bool, offsets: bool) -> None:
-        """A slit's width, or a lamp's flicker: one gain for each line, the same in all bands."""
+    def _flat_gain(self, patterned: float, offsets: bool) -> None:
+        """A slit's width, or a lamp's flicker: one gain for each line, the same in all bands.
+
+        ``patterned`` is the power that is surely a detector's.
+        """
         sums, (steps, within, level) = self.sums, self._cells()
         lever = (level + self.mean @ sums.axes).astype(np.float32)
         # In one dimension, the brightness, since that is all that a gain changes.
@@ -164,7 +157,7 @@ class Fit:
         if typical < error * ratio_limit(1, profile.freedom / 2, profile.freedom * 2):
             return
         usual = np.sqrt((typical - error) / 6)
-        faint = usual**2 * np.mean(self.mean**2) < _LEAST_POWER
+        faint = usual**2 * np.mean(self.mean**2) < LEAST_POWER
         if (faint or len(detail) < _FEWEST_LINES * sums.lines.bins) and not self.asked:
             return
         gain = profile.stripes(np.array([max(np.mean(detail**2) - error, typical - error)]))
@@ -177,20 +170,22 @@ class Fit:
         explained = _held(after, self.mean, np.median) < 0.1 * (
             before - _held(after, None, np.median)
         )
-        plausible = self._ground_changes() and _irregular(detail) and np.abs(gain).max() < 0.6
-        if not (self.asked or (plausible and (patterned or explained))):
+        # Beside a detector's pattern, a gain of like power is part of it, periodic or not.
+        alike = typical * np.sum(self.mean**2) < STRONGEST_SHAPE * patterned
+        plausible = alike or (_irregular(detail) and (explained or patterned > 0))
+        if not (self.asked or (plausible and self._ground_changes() and np.abs(gain).max() < 0.6)):
             self.pattern.gain[:] = self.pattern.offsets[:] = 0
             self.pattern.doubts.add("lines of uneven brightness")
 
     def _taps(self) -> None:
         """Read-out channels: at a few lines, a lasting step that differs from band to band."""
         profile, bins = self._plain(1, 0), self.sums.lines.bins
-        if len(self.mean) < 2 * _FEWEST_BANDS or bins > 1 or not self._ground_changes():
+        if len(self.mean) < 2 * FEWEST_BANDS or bins > 1 or not self._ground_changes():
             return
         # What the ground along the lines lacks, and differs from band to band.
         scatter = profile.scatter[:, profile.full].reshape(-1, len(self.mean)) * np.sqrt(BLOCKS)
-        ground = _model(scatter, SCATTER_FREEDOM * profile.freedom)
-        alien = profile.turned(_residual(ground, np.eye(len(self.mean))) * ground.residual_sigma)
+        ground = model_of(scatter, SCATTER_FREEDOM * profile.freedom)
+        alien = profile.turned(residual_of(ground, np.eye(len(self.mean))) * ground.residual_sigma)
         rough = np.diff(alien.steps, axis=1)
         size = np.median(np.abs(rough), axis=1)
         usual = ndimage.median_filter(size, 15, mode="mirror")
@@ -243,120 +238,6 @@ class Fit:
             profile = self._with_calm(profile, np.zeros(len(self.mean), np.float32), cells)
             self.pattern.offsets = np.pad(self.pattern.offsets, ((0, 1), (0, 0), (0, 0)))
             self._add(profile, shapes, 1, 0, order)
-
-
-class Shapes:
-    """The spectral shapes in a profile that the scatter along its lines does not explain."""
-
-    def __init__(self, profile: Profile, asked: bool, ground_changes: bool) -> None:
-        detail, scatter = profile.detail
-        bands, freedom = detail.shape[1], profile.freedom
-        self.asked, self.shared, self.doubtful = asked, asked, False
-        self.own: Flags = np.full(bands, asked)
-        limit = ratio_limit(bands, freedom, SCATTER_FREEDOM * freedom)
-        scatter = scatter.reshape(-1, bands) * np.sqrt(BLOCKS)
-        if bands < _FEWEST_BANDS:
-            return
-        # First against all that the scatter holds outside its few strongest axes, which assumes
-        # nothing of how the bands' noise is related.
-        lead = strong_axes(scatter.T @ scatter, 0)[1][:, : min(bands // 3, _LEADING)]
-        power, error = (np.mean((p - p @ lead @ lead.T) ** 2, axis=0) for p in (detail, scatter))
-        plain = power / (error + 1e-30)
-        if plain.max() < limit and np.median(plain) < 1.3:
-            return
-        noise = _model(scatter, SCATTER_FREEDOM * freedom)
-        left = _residual(noise, detail)
-        ratios = np.minimum(np.mean(left**2, axis=0), plain)
-        total = _model(detail, freedom)
-        excess = (total.sigma / noise.sigma) ** 2
-        material = total.sigma**2 - noise.sigma**2 > 6 * _LEAST_POWER
-        adjacent, typical = _links(left)
-        alone = np.where(excess > limit, adjacent < 0.8, np.maximum(adjacent, typical) < 0.4)
-        self.own |= (ratios > max(limit, _LEAST_RATIO)) & alone & (bands >= 2 * _FEWEST_BANDS)
-        self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > 6 * _LEAST_POWER)
-        dense = np.minimum(spread(_residual(total, detail)) ** 2 * excess, spread(left) ** 2)
-        everywhere = np.quantile(np.minimum(dense, plain) * material, 0.3) > 1.2 + 2 / np.sqrt(
-            freedom
-        )
-        apart = noise.covariance + np.diag(np.maximum(total.sigma**2 - noise.sigma**2, 0))
-        strengths, axes = linalg.eigh(total.covariance, apart)
-        shown = spread(detail @ axes) ** 2 > (1 + np.sqrt(bands / freedom)) ** 2 + limit
-        shapes = apart @ axes[:, shown]
-        alien = np.sum(shapes**2 / np.maximum(noise.sigma, total.sigma)[:, None] ** 2, axis=0) < 3
-        self.shared |= bool(everywhere or (ground_changes and alien.sum() >= _MANY_SHAPES))
-        self.own |= self.shared
-        self.doubtful = bool(shown.any())
-        self.sure = np.maximum(total.sigma**2 - noise.sigma**2, 0).sum()
-        self.sure += (strengths[shown] * np.sum(shapes**2, axis=0))[alien].sum()
-
-    @property
-    def any(self) -> bool:
-        return bool(self.own.any())
-
-    def stripes(self, profile: Profile) -> Floats:
-        """The detector's part of ``profile``, as (bins, bands)."""
-        detail, scatter = profile.detail
-        bands, freedom = detail.shape[1], profile.freedom
-        if not self.shared:
-            # A strong stripe scatters too, and its shape must not pass for the ground's.
-            sizes = np.linalg.norm(scatter, axis=(0, 2))[:, None]
-            scatter = scatter * np.minimum(2 * np.median(sizes) / (sizes + 1e-30), 1) ** 2
-        noise = _model(scatter.reshape(-1, bands) * np.sqrt(BLOCKS), SCATTER_FREEDOM * freedom)
-        if not self.shared:
-            # Each band's stripes are what the other bands do not predict of its steps.
-            scene = 4 * noise.covariance - 3 * np.diag(noise.sigma**2)
-            own = np.zeros(bands)
-            for _ in range(3):
-                precision = np.linalg.inv(scene + np.diag(own))
-                alone = profile.turned(precision / np.diag(precision))
-                power, error = (np.sum(part**2, axis=-2) / len(detail) for part in alone.detail)
-                own = np.maximum(power - error.sum(axis=0), 0) * self.own
-            # Sparse stripes are far stronger than their mean power says.
-            sparse, few = _thinned(alone.stripes(_SPARSE_POWER * own), profile.lines.bins)
-            found = np.where(few, sparse, alone.stripes(own * ~few))
-            return np.asarray(found * (found.var(axis=0) > _LEAST_POWER))
-        total = _model(detail, freedom)
-        share, axes = linalg.eigh(noise.covariance, total.covariance)
-        turned, shapes = profile.turned(axes), np.linalg.inv(axes)
-        power = np.maximum(1 - share, 0) * (share < 0.9)
-        if not self.asked:
-            power *= power * np.sum(shapes**2, axis=1) < _STRONGEST_SHAPE * self.sure
-        # A road or a field's edge stands out from the stripes around it.
-        usual = spread(turned.steps[profile.full])
-        ground = share * np.sum(shapes**2, axis=1)
-        spared = (np.abs(turned.steps) > 4.5 * usual) & (ground >= np.sort(ground)[-3])
-        stripes: Floats = turned.stripes(power, spared) @ shapes
-        return stripes
-
-
-def _model(values: Floats, freedom: float) -> FactorModel:
-    covariance = values.T.astype(float) @ values / len(values) + 1e-12 * np.eye(values.shape[1])
-    return FactorModel.of(Moments(int(1.5 * freedom), np.zeros(len(covariance)), covariance))
-
-
-def _residual(model: FactorModel, values: Floats) -> Floats:
-    return model.residual(values.astype(np.float32))
-
-
-def _thinned(stripes: Floats, bins: int) -> tuple[Floats, Flags]:
-    """The lines that stand out, alone; and the bands in which those hold nearly everything."""
-    sharp = stripes - ndimage.median_filter(stripes, (10 * bins + 1, 1), mode="mirror")
-    # The upper third, since the median filter leaves many zeros.
-    usual = np.quantile(np.abs(sharp), 2 / 3, axis=0)
-    standing = np.abs(sharp) > 2.5 * usual
-    around = [
-        ndimage.gaussian_filter1d(p, 2.0 * bins, 0) for p in (stripes * ~standing, ~standing * 1.0)
-    ]
-    thinned = (stripes - around[0] / (around[1] + 1e-9)) * standing
-    return thinned, usual < 0.6 * sharp.std(axis=0)
-
-
-def _links(residuals: Floats) -> tuple[Floats, Floats]:
-    """How far each band's (lines, bands) residuals are those of a neighbour, and of most bands."""
-    unit = residuals / (np.linalg.norm(residuals, axis=0) + 1e-30)
-    links = unit.T @ unit
-    adjacent = np.pad(np.diag(links, 1), 1)
-    return np.maximum(adjacent[1:], adjacent[:-1]), np.median(np.abs(links), axis=0)
 
 
 def _held(profile: Profile, without: Floats | None = None, typical: Any = np.mean) -> float:

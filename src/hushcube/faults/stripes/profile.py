@@ -15,6 +15,7 @@ _REACH = 12
 _SCATTER_SHOWN = 0.45
 # Cells are weighed against so many of their neighbours along and across the lines.
 _AROUND = (3, 7)
+SCATTER_FREEDOM = BLOCKS - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +122,3 @@ class Profile:
         kernel = alike(np.arange(-2.0 * bins, 2 * bins + 1))
         stripes: Floats = ndimage.convolve1d(weights, kernel, axis=0, mode="constant")
         return stripes
-
-
-SCATTER_FREEDOM = BLOCKS - 1

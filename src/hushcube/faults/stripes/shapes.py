@@ -1,0 +1,144 @@
+"""Which part of the lines' profile is the detector's, and which the scene's.
+
+A detector's pattern holds along the whole line over changing ground. It has many spectral shapes,
+or is a flat gain. Crop rows, roads and layers have a few smooth shapes of their own.
+"""
+
+import numpy as np
+from scipy import linalg, ndimage
+
+from hushcube.cube import Flags, Floats
+from hushcube.faults.stripes.lines import BLOCKS
+from hushcube.faults.stripes.profile import SCATTER_FREEDOM, Profile
+from hushcube.stats.factors import FactorModel
+from hushcube.stats.limits import ratio_limit, spread
+from hushcube.stats.moments import Moments
+from hushcube.stats.noise_level import strong_axes
+
+# With fewer bands, a few materials pass for many shapes.
+FEWEST_BANDS = 6
+# Stripes of less than this share of the noise's variance vanish in the filter anyway.
+LEAST_POWER = 0.004
+# So many shapes that the ground along the lines lacks are a detector's.
+_MANY_SHAPES = 4
+# A shape this much stronger than all that is surely the detector's is the scene's.
+STRONGEST_SHAPE = 30
+# In a band of its own, a profile must have this many times the power that its scatter explains.
+_LEAST_RATIO = 4
+# Sparse stripes are about so much stronger than their mean power says.
+_SPARSE_POWER = 20
+# The scatter's strongest axes, which hold nearly all of the scene's share.
+_LEADING = 8
+
+
+class Shapes:
+    """The spectral shapes in a profile that the scatter along its lines does not explain."""
+
+    def __init__(self, profile: Profile, asked: bool, ground_changes: bool) -> None:
+        detail, scatter = profile.detail
+        bands, freedom = detail.shape[1], profile.freedom
+        self.asked, self.shared, self.doubtful, self.sure = asked, asked, False, 0.0
+        self.own: Flags = np.full(bands, asked)
+        limit = ratio_limit(bands, freedom, SCATTER_FREEDOM * freedom)
+        scatter = scatter.reshape(-1, bands) * np.sqrt(BLOCKS)
+        if bands < FEWEST_BANDS:
+            return
+        # First against all that the scatter holds outside its few strongest axes, which assumes
+        # nothing of how the bands' noise is related.
+        lead = strong_axes(scatter.T @ scatter, 0)[1][:, : min(bands // 3, _LEADING)]
+        power, error = (np.mean((p - p @ lead @ lead.T) ** 2, axis=0) for p in (detail, scatter))
+        plain = power / (error + 1e-30)
+        if plain.max() < limit and np.median(plain) < 1.3:
+            return
+        noise = model_of(scatter, SCATTER_FREEDOM * freedom)
+        left = residual_of(noise, detail)
+        ratios = np.minimum(np.mean(left**2, axis=0), plain)
+        total = model_of(detail, freedom)
+        excess = (total.sigma / noise.sigma) ** 2
+        material = total.sigma**2 - noise.sigma**2 > 6 * LEAST_POWER
+        adjacent, typical = _links(left)
+        alone = np.where(excess > limit, adjacent < 0.8, np.maximum(adjacent, typical) < 0.4)
+        self.own |= (ratios > max(limit, _LEAST_RATIO)) & alone & (bands >= 2 * FEWEST_BANDS)
+        self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > 6 * LEAST_POWER)
+        dense = np.minimum(spread(residual_of(total, detail)) ** 2 * excess, spread(left) ** 2)
+        everywhere = np.quantile(np.minimum(dense, plain) * material, 0.6) > 1.2 + 2 / np.sqrt(
+            freedom
+        )
+        apart = noise.covariance + np.diag(np.maximum(total.sigma**2 - noise.sigma**2, 0))
+        strengths, axes = linalg.eigh(total.covariance, apart)
+        shown = spread(detail @ axes) ** 2 > (1 + np.sqrt(bands / freedom)) ** 2 + limit
+        shapes = apart @ axes[:, shown]
+        alien = np.sum(shapes**2 / np.maximum(noise.sigma, total.sigma)[:, None] ** 2, axis=0) < 3
+        self.shared |= bool(everywhere or (ground_changes and alien.sum() >= _MANY_SHAPES))
+        self.own |= self.shared
+        self.doubtful = bool(shown.any())
+        self.sure = np.maximum(total.sigma**2 - noise.sigma**2, 0).sum()
+        self.sure += (strengths[shown] * np.sum(shapes**2, axis=0))[alien].sum()
+
+    @property
+    def any(self) -> bool:
+        return bool(self.own.any())
+
+    def stripes(self, profile: Profile) -> Floats:
+        """The detector's part of ``profile``, as (bins, bands)."""
+        detail, scatter = profile.detail
+        bands, freedom = detail.shape[1], profile.freedom
+        if not self.shared:
+            # A strong stripe scatters too, and its shape must not pass for the ground's.
+            sizes = np.linalg.norm(scatter, axis=(0, 2))[:, None]
+            scatter = scatter * np.minimum(2 * np.median(sizes) / (sizes + 1e-30), 1) ** 2
+        noise = model_of(scatter.reshape(-1, bands) * np.sqrt(BLOCKS), SCATTER_FREEDOM * freedom)
+        if not self.shared:
+            # Each band's stripes are what the other bands do not predict of its steps.
+            scene = 4 * noise.covariance - 3 * np.diag(noise.sigma**2)
+            own = np.zeros(bands)
+            for _ in range(3):
+                precision = np.linalg.inv(scene + np.diag(own))
+                alone = profile.turned(precision / np.diag(precision))
+                power, error = (np.sum(part**2, axis=-2) / len(detail) for part in alone.detail)
+                own = np.maximum(power - error.sum(axis=0), 0) * self.own
+            sparse, few = _thinned(alone.stripes(_SPARSE_POWER * own), profile.lines.bins)
+            found = np.where(few, sparse, alone.stripes(own * ~few))
+            return np.asarray(found * (found.var(axis=0) > LEAST_POWER))
+        total = model_of(detail, freedom)
+        share, axes = linalg.eigh(noise.covariance, total.covariance)
+        turned, shapes = profile.turned(axes), np.linalg.inv(axes)
+        power = np.maximum(1 - share, 0) * (share < 0.9)
+        if not self.asked:
+            power *= power * np.sum(shapes**2, axis=1) < STRONGEST_SHAPE * self.sure
+        # A road or a field's edge stands out from the stripes around it.
+        usual = spread(turned.steps[profile.full])
+        ground = share * np.sum(shapes**2, axis=1)
+        spared = (np.abs(turned.steps) > 4.5 * usual) & (ground >= np.sort(ground)[-3])
+        stripes: Floats = turned.stripes(power, spared) @ shapes
+        return stripes
+
+
+def model_of(values: Floats, freedom: float) -> FactorModel:
+    covariance = values.T.astype(float) @ values / len(values) + 1e-12 * np.eye(values.shape[1])
+    return FactorModel.of(Moments(int(1.5 * freedom), np.zeros(len(covariance)), covariance))
+
+
+def residual_of(model: FactorModel, values: Floats) -> Floats:
+    return model.residual(values.astype(np.float32))
+
+
+def _thinned(stripes: Floats, bins: int) -> tuple[Floats, Flags]:
+    """The lines that stand out, alone; and the bands in which those hold nearly everything."""
+    sharp = stripes - ndimage.median_filter(stripes, (10 * bins + 1, 1), mode="mirror")
+    # The upper third, since the median filter leaves many zeros.
+    usual = np.quantile(np.abs(sharp), 2 / 3, axis=0)
+    standing = np.abs(sharp) > 2.5 * usual
+    around = [
+        ndimage.gaussian_filter1d(p, 2.0 * bins, 0) for p in (stripes * ~standing, ~standing * 1.0)
+    ]
+    thinned = (stripes - around[0] / (around[1] + 1e-9)) * standing
+    return thinned, usual < 0.6 * sharp.std(axis=0)
+
+
+def _links(residuals: Floats) -> tuple[Floats, Floats]:
+    """How far each band's (lines, bands) residuals are those of a neighbour, and of most bands."""
+    unit = residuals / (np.linalg.norm(residuals, axis=0) + 1e-30)
+    links = unit.T @ unit
+    adjacent = np.pad(np.diag(links, 1), 1)
+    return np.maximum(adjacent[1:], adjacent[:-1]), np.median(np.abs(links), axis=0)
