@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import uniform_filter
 
 import hushcube as hc
+from hushcube.estimation import estimate
 from hushcube.methods import anlm3d_filter
 from hushcube.methods.anlm3d import HIGH_PASS, LOW_PASS, mix_subbands, plan
 
@@ -74,7 +75,7 @@ def test_the_wavelet_filters_are_orthonormal():
 @pytest.mark.parametrize("options", [{}, {"search": 1, "blocks": (2, 3)}])
 def test_the_halo_holds_all_that_a_pixel_depends_on(options):
     noisy = noisy_ramp((60, 6, 6))
-    filter_tile = plan(hc.survey(noisy, repair=False).statistics, **options)
+    filter_tile = plan(estimate(hc.Cube(noisy)).statistics, **options)
     halo = filter_tile.footprint().halo
     part = filter_tile(noisy[28 - halo : 32 + halo])[halo:-halo]
     np.testing.assert_allclose(part, filter_tile(noisy)[28:32], atol=2e-5)

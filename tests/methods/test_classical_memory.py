@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hushcube as hc
+from hushcube.estimation import estimate
 from hushcube.methods.table import find_method
 
 
@@ -16,7 +17,7 @@ def test_the_table_states_the_peak(name, shape):
     cube = np.random.default_rng(0).random(shape, np.float32)
     method = find_method(name)
     options = {"max_iter": 1} if name in ("tucker", "lrta") else {}
-    statistics = replace(hc.survey(cube, repair=False).statistics, sigma=np.full(shape[2], 0.01))
+    statistics = replace(estimate(hc.Cube(cube)).statistics, sigma=np.full(shape[2], 0.01))
     plan = method.plan(statistics, **options)
     tracemalloc.start()
     plan(cube)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from learn.small_cubes import quick, smooth_cube, write_cubes
 
 import hushcube as hc
+from hushcube.estimation import estimate
 from hushcube.errors import InputError
 from hushcube.learn import build_network, inference, train
 from hushcube.learn.checkpoint import Checkpoint, save_checkpoint
@@ -51,7 +52,7 @@ def test_other_noise_levels(run, sigma, least):
 
 def test_the_plan_can_be_sent_to_a_worker(run):
     noisy, _ = noisy_pair(0.1)
-    plan = method.plan(hc.survey(noisy).statistics, weights=run)
+    plan = method.plan(estimate(hc.Cube(noisy)).statistics, weights=run)
     assert np.array_equal(pickle.loads(pickle.dumps(plan))(noisy), plan(noisy))
 
 

@@ -128,7 +128,7 @@ class Spikes(Correction):
         narrow = covered[:, middle] & (covered.sum(axis=1) <= min(5, max(count // 8, 1)))
         # Counts have long tails: a few photons more are no spike.
         narrow &= np.abs(errors[:, middle]) * sigma[band] > 8 * self.values.step[band]
-        # A rare material misleads the factors, but differs from its neighbours in adjacent bands too.
+        # A rare material misleads the factors, but stands out in the adjacent bands too.
         width = covered[:, :middle].sum(axis=1) + 1, covered[:, middle:].sum(axis=1)
         flanks = _mirrored(np.stack([band - width[0], band, band + width[1]]), count)
         ground = np.median(values[around[0][:, None], around[1][:, None], flanks], axis=0)
