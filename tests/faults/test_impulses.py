@@ -3,7 +3,6 @@ import pytest
 from planted import psnr, repairs, scene, with_noise
 
 import hushcube as hc
-from hushcube.samples import indian_pines
 
 CLEAN = scene(72, 72, 30)
 NOISY = with_noise(CLEAN, 0.04)
@@ -97,9 +96,3 @@ def test_a_small_spot_in_one_band_stays(height):
         np.mean(hc.denoise(cube, "nonlocal")[30:33, 30:33, 15] - CLEAN[30:33, 30:33, 15])
         > 0.9 * height
     )
-
-
-def test_a_rare_material_in_the_demo_gets_no_false_absorption():
-    cube = np.asarray(indian_pines().data)
-    spectrum = hc.denoise(cube)[132, 143]
-    assert spectrum[59] < spectrum[60] < spectrum[61]

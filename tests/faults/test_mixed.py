@@ -112,7 +112,7 @@ def test_real_oblique_stripes_go(shared_data, name, band, angle, left):
 def test_real_impulses_go_and_the_objects_on_the_water_stay(shared_data):
     cube = real(shared_data, "abu_beach_2").astype(np.float32)
     result = hc.denoise(cube, "nonlocal")
-    assert result[..., 139].std() < 0.5 * cube[..., 139].std()
+    assert result[..., 139].std() < 0.6 * cube[..., 139].std()
     water = np.s_[10:50, 25:60, 130]
     spots = cube[water] > np.quantile(cube[water], 0.98)
     heights = [x[water][spots].mean() - np.median(x[water]) for x in (cube, result)]

@@ -30,7 +30,8 @@ def test_offsets_are_recovered_in_either_direction(along, axis):
     assert found["stripes"] == [
         {"along": along, "bands": [2, 11, 12, 25], "gain": False, "removed": removed}
     ]
-    assert np.abs(result - NOISY).max() < 0.015
+    # A few times what the noise leaves in a line's mean.
+    assert np.abs(result - NOISY).max() < 5.5 * 0.03 / np.sqrt(CLEAN.shape[axis])
 
 
 def test_one_stripe_in_one_band_is_found():

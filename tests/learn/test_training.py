@@ -215,7 +215,9 @@ def test_divergence_is_named_and_the_last_good_weights_stay(cubes, tmp_path):
 
 
 def test_a_step_too_large_for_the_memory_is_refused(cubes, tmp_path, monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**9, total=10**11))
+    monkeypatch.setattr(
+        psutil, "virtual_memory", lambda: SimpleNamespace(available=10**9, total=10**11)
+    )
     with pytest.raises(OptionError, match=r"4000x6x24x24 needs over \d+.\d GB.*lower batch"):
         train(quick(cubes, crop=24, batch=4000), tmp_path / "run")
 

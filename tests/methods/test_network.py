@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from learn.small_cubes import quick, smooth_cube, write_cubes
 
 import hushcube as hc
-from hushcube.estimation import estimate
 from hushcube.errors import InputError
+from hushcube.estimation import estimate
 from hushcube.learn import build_network, inference, train
 from hushcube.learn.checkpoint import Checkpoint, save_checkpoint
 from hushcube.learn.scaling import Scaling, find_scaling

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
 from hushcube.cube import Array, Flags, Floats
-from hushcube.stats.limits import spaced, spread
+from hushcube.stats.limits import spaced
 from hushcube.stats.moments import Moments
 from hushcube.tiling.threads import in_threads
 
@@ -25,6 +25,8 @@ _MANY_BANDS = 150
 # How far the noise that bands leave may exceed what the finest detail allows, by chance and tails.
 _SLACK = 1.25
 _BOUND_PIXELS = 3000
+# The mean of the middle half of a standard normal variable's magnitudes.
+_MIDDLE_SIZE = 0.693
 # In samples: a cube of this size has its estimate halved.
 _SMALL_CUBE = 200
 # Up to five bands cannot explain each other, and texture passes for this share more noise.
@@ -184,7 +186,11 @@ def _curvature_spread(tiles: Sequence[Patch]) -> Floats:
             whole &= True if absent is None else ~absent[row + i, col + j]
         parts.append(detail[whole])
     detail = np.concatenate(parts)
-    return spread(detail) if len(detail) >= 9 else np.full(detail.shape[1], np.finfo("f4").max)
+    if len(detail) < 9:
+        return np.full(detail.shape[1], np.finfo("f4").max)
+    # The middle half's mean, which unlike a median does not hang on the rounding of one sample.
+    middle = np.sort(np.abs(detail), axis=0)[len(detail) // 4 : -(len(detail) // 4)]
+    return np.asarray(middle.mean(axis=0, dtype=float) / _MIDDLE_SIZE)
 
 
 def bin_pixels(tile: Floats, absent: Flags | None) -> Patch:

@@ -67,8 +67,7 @@ class Fit:
             if (gains := Shapes(slopes, False, shapes.shared)).any:
                 gains.own &= shapes.own
                 self._add(slopes, gains, 0, 1)
-            if shapes.shared:
-                self._drift()
+            self._drift(shapes)
         elif shapes.doubtful:
             self.pattern.doubts.add("lines of a few spectral shapes")
         self.pattern.seen, self.pattern.left = (_held(p) for p in (first, self._plain(1, 0)))
@@ -228,11 +227,14 @@ class Fit:
         share, error = products.sum() / mass, np.sqrt(3 * len(products)) * products.std() / mass
         return float(min(share, 1)) if share > 3 * error else 0.0
 
-    def _drift(self) -> None:
+    def _drift(self, constant: Shapes) -> None:
         for order in range(1, _DRIFT + 1):
             along = orders(BLOCKS)[order, :, None, None].astype(np.float32)
             profile = self._plain(along, 0)
-            if not (shapes := Shapes(profile, False, True)).shared:
+            shapes = Shapes(profile, False, constant.shared)
+            shapes.own &= constant.own
+            shapes.shared &= constant.shared
+            if not shapes.any:
                 return
             cells = np.repeat(along, len(self.sums.cell_count) // BLOCKS, axis=0)[..., None]
             profile = self._with_calm(profile, np.zeros(len(self.mean), np.float32), cells)
