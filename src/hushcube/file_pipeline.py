@@ -84,7 +84,11 @@ def denoise_file(
         progress: Called with the stage's name, the work done and the work in all.
         **settings: The keyword arguments of ``denoise``. ``memory`` bounds the whole process.
     """
-    cube = source if isinstance(source, Cube) else read(source)
+    cube = (
+        source
+        if isinstance(source, Cube)
+        else read(source, band_axis=settings.pop("band_axis", None))
+    )
     path = default_output(cube) if output is None else Path(output)
     recipe = Recipe.of(method, **settings)
     asked = {"residual": residual, "flags": flags, "uncertainty": uncertainty}

@@ -59,7 +59,8 @@ def filter_tile(read: Tile, chain: Chain, how: Filter, layers: tuple[str, ...]) 
     if how.guarded:
         unjudged = [part for part in (replaced, read.missing) if part is not None]
         judged = ~np.logical_or.reduce(unjudged) if unjudged else None
-        given_back = harmed_bands(before, result, judged, limits.piled, chain.noise_reach + 1)
+        clipped = limits.share_at_limits(read.values)
+        given_back = harmed_bands(before, result, judged, clipped, chain.noise_reach + 1)
     if how.leftover:
         result = result + np.float32(how.leftover) * (before - result)
     result[..., given_back] = tile.measured[..., given_back]

@@ -142,3 +142,11 @@ def test_a_band_that_a_filter_ruins_is_given_back(monkeypatch):
 def test_real_cubes_keep_their_band_means(shared_data, name):
     cube = np.asarray(hc.read(shared_data / "real" / name).data).astype(float)
     assert (abs((hc.denoise(cube) - cube).mean((0, 1))) <= 0.05 * cube.std((0, 1))).all()
+
+
+def test_a_dark_tile_of_a_clipped_scene_is_not_given_back(tile_side):
+    truth = scene(160, 96).clip(0.3)
+    truth[:48, :48] = 0.02
+    tile_side(32)
+    result = hc.restore(with_noise(truth, 0.1).clip(0), "nonlocal")
+    assert rms((result.denoised - truth)[:32, :32]) < 0.015

@@ -27,8 +27,9 @@ class Clipping(Readings):
 
 def detect(evidence: Evidence) -> Correction | None:
     """A censored regression (Tobin 1958) of each piled band, kept where it explains the pile."""
-    values, glance = evidence.values, evidence.glance
-    piled = np.mean((glance == values.floor) | (glance == values.ceiling), axis=0)
+    values = evidence.values
+    # Bands that an earlier correction has read anew no longer sit on their limits.
+    piled = np.mean((evidence.glance == values.floor) | (evidence.glance == values.ceiling), axis=0)
     coarse = values.coarse(evidence.model.residual_sigma)
     bands = np.flatnonzero((piled > _LEAST_SHARE) & ~coarse & (not evidence.photon_counts))
     if not len(bands) or evidence.pixels < _FEWEST_PIXELS or evidence.bands < _FEWEST_BANDS:

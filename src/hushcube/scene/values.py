@@ -63,6 +63,12 @@ class Values:
         """Without absurd values, one of which would swamp every sum."""
         return values if self.fence is None else np.clip(values, *self.fence)
 
+    def share_at_limits(self, values: Floats) -> Floats:
+        """For each band of (rows, cols, bands) values, the share at its floor or its ceiling."""
+        if not self.piled.any():
+            return self.piled
+        return np.asarray(np.mean((values <= self.floor) | (values >= self.ceiling), axis=(0, 1)))
+
     def within_range(self, values: Floats, totals: Floats | None) -> None:
         """Clip (rows, cols, bands) in place. Counts are scaled to keep the mean of ``totals``."""
         if np.isfinite(self.floor).any():
