@@ -61,9 +61,9 @@ class Shapes:
         self.own |= (ratios > max(limit, _LEAST_RATIO)) & alone & (bands >= 2 * FEWEST_BANDS)
         self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > 6 * LEAST_POWER)
         dense = np.minimum(spread(residual_of(total, detail)) ** 2 * excess, spread(left) ** 2)
-        everywhere = np.quantile(np.minimum(dense, plain) * material, 0.6) > 1.2 + 2 / np.sqrt(
-            freedom
-        )
+        # A few strong stripes raise the median too, in their own band and by echo in others.
+        dense = np.minimum(dense, plain) * material * (dense > 0.3 * ratios)
+        everywhere = np.quantile(dense, 0.6) > 1.2 + 2 / np.sqrt(freedom)
         apart = noise.covariance + np.diag(np.maximum(total.sigma**2 - noise.sigma**2, 0))
         strengths, axes = linalg.eigh(total.covariance, apart)
         shown = spread(detail @ axes) ** 2 > (1 + np.sqrt(bands / freedom)) ** 2 + limit
