@@ -59,7 +59,7 @@ def test_a_streamed_scene_is_repaired_as_well_as_a_whole_one(monkeypatch):
     cube = parse_noise("mixed").apply(clean, np.random.default_rng(0)).data
     whole = psnr(mend(cube), clean)
     monkeypatch.setattr("hushcube.faults.evidence._STRIP_SAMPLES", 100_000)
-    monkeypatch.setattr("hushcube.estimation._EVIDENCE_SAMPLES", 500_000)
+    monkeypatch.setattr("hushcube.faults.sampling._EVIDENCE_SAMPLES", 500_000)
     assert psnr(mend(cube), clean) > whole - 0.5
 
 
