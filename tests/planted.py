@@ -29,4 +29,4 @@ def psnr(estimate, clean):
 
 def repairs(cube):
     """The sentences of the survey's findings, less those on what it leaves alone."""
-    return [found.sentence for found in hc.survey(cube).findings if found.key != "left_alone"]
+    return [found.sentence() for found in hc.survey(cube).findings if found.key != "left_alone"]

@@ -64,7 +64,7 @@ class Survey:
             )
         for value in validity.fill_values:
             notes.append(f"Taken for missing, though not declared: samples of {value:g}.")
-        return notes + [finding.sentence for finding in self.findings]
+        return notes + [finding.sentence() for finding in self.findings]
 
     def as_dict(self) -> dict[str, Any]:
         """The diagnosis in plain lists and numbers, ready for JSON."""

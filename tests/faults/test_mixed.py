@@ -71,9 +71,9 @@ def test_notes_use_the_cubes_own_band_numbers():
     removed = 100 * hc.survey(cube).as_dict()["stripes"][0]["removed"]
     assert removed > 80
     assert hc.survey(cube).notes()[1:] == [
-        "Dead or stuck rows, rebuilt (1 in all): band 8.",
-        f"Stripes along the columns, removed ({removed:.0f} % of what holds along the lines): "
-        "band 4.",
+        "Dead or stuck rows (1 in all) in band 8: rebuilt.",
+        "Stripes along the columns in band 4: "
+        f"removed ({removed:.0f} % of what holds along the lines).",
     ]
 
 

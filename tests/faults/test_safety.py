@@ -59,9 +59,9 @@ def test_at_most_two_of_200_faultless_cubes_report_a_fault():
         kind = KINDS[seed % len(KINDS)]
         findings = hc.survey(noisy(scene(*shape, seed=seed), kind, rng)[1]).findings
         faults = FAULTY if kind in ("counts", "saturated") else {f.key for f in findings}
-        alarms += [(seed, kind, f.sentence) for f in findings if f.key in faults - {"left_alone"}][
-            :1
-        ]
+        alarms += [
+            (seed, kind, f.sentence()) for f in findings if f.key in faults - {"left_alone"}
+        ][:1]
     assert len(alarms) <= 2, str(alarms)
 
 

@@ -47,8 +47,8 @@ class BandCorrelation(Correction):
         return tile.transformed(white, lambda values: times(values, self.colour) + self.mean)
 
     def finding(self, legend: Legend) -> Finding:
-        sentence = f"Adjacent bands share noise (correlation {self.correlation:.2f})"
-        return Finding("band_correlation", self.correlation, f"{sentence}: whitened for filtering.")
+        what = f"Adjacent bands share noise (correlation {self.correlation:.2f})"
+        return Finding("band_correlation", self.correlation, what, "whitened for filtering")
 
 
 def detect(evidence: Evidence) -> Correction | None:

@@ -20,9 +20,8 @@ _PIXELS = 4000
 @dataclass(frozen=True, eq=False)
 class Clipping(Readings):
     def finding(self, legend: Legend) -> Finding:
-        sentence = "Samples clipped at a floor or a ceiling, and the bias of that undone"
-        data = legend.numbers(self.bands)
-        return Finding("clipped_bands", data, f"{sentence}: {legend.name(self.bands)}.")
+        what, bands = "Samples clipped at a floor or a ceiling", legend.numbers(self.bands)
+        return Finding("clipped_bands", bands, what, "the bias of that undone", bands)
 
 
 def detect(evidence: Evidence) -> Correction | None:

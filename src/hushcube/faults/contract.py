@@ -5,22 +5,31 @@ shows the fault beyond chance, and otherwise None.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hushcube.cube import Array, Floats
-from hushcube.scene.naming import name_bands
+from hushcube.scene.naming import BandNamer, name_bands
 from hushcube.scene.tiles import Tile, Units
 
 
 class Finding(NamedTuple):
-    """An entry of ``Survey.as_dict``, and the same in one sentence. Entries of one key add up."""
+    """An entry of ``Survey.as_dict``, and the same in words. Entries of one key add up."""
 
     key: str
     data: Any
-    sentence: str
+    # What was found, and what ``denoise`` does about it.
+    what: str
+    action: str
+    # The cube's bands that have it; none if it is not a matter of single bands.
+    bands: Sequence[int] = ()
+
+    def sentence(self, name: BandNamer = name_bands, action: bool = True) -> str:
+        where = f" in {name(self.bands)}" if self.bands else ""
+        return f"{self.what}{where}: {self.action}." if action else f"{self.what}{where}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +42,6 @@ class Legend:
 
     def numbers(self, bands: Array) -> list[int]:
         return [int(number) for number in self.usable[bands]]
-
-    def name(self, bands: Array) -> str:
-        return name_bands(self.numbers(bands))
 
     def per_band(self, values: Floats, bands: Array | slice = slice(None)) -> Floats:
         """``values`` in their places among all the cube's bands, with 0 in the others."""
@@ -86,8 +92,10 @@ class LeftAlone(Correction):
         return tile
 
     def finding(self, legend: Legend) -> Finding:
-        what = self.what if self.bands is None else f"{self.what} in {legend.name(self.bands)}"
-        return Finding("left_alone", [what], f"Seen and left: {what}. {self.remedy}")
+        bands = [] if self.bands is None else legend.numbers(self.bands)
+        data = [f"{self.what} in {name_bands(bands)}" if bands else self.what]
+        action = f"seen and left. {self.remedy.removesuffix('.')}"
+        return Finding("left_alone", data, self.what[0].upper() + self.what[1:], action, bands)
 
 
 @dataclass(frozen=True, eq=False)

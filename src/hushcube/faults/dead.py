@@ -63,8 +63,8 @@ class DeadLines(Correction):
             {"along": along, "band": number, "lines": np.flatnonzero(self.dead[:, band]).tolist()}
             for band, number in zip(bands, legend.numbers(bands), strict=True)
         ]
-        sentence = f"Dead or stuck {along}, rebuilt ({self.dead.sum():,} in all)"
-        return Finding("dead_lines", data, f"{sentence}: {legend.name(bands)}.")
+        what = f"Dead or stuck {along} ({self.dead.sum():,} in all)"
+        return Finding("dead_lines", data, what, "rebuilt", legend.numbers(bands))
 
 
 def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
@@ -158,8 +158,8 @@ class DeadPixels(Correction):
         return tile.replaced(values, dead)
 
     def finding(self, legend: Legend) -> Finding:
-        sentence = f"Dead pixels, rebuilt from their neighbours: {100 * self.share:.2g} % of all."
-        return Finding("dead_pixel_share", self.share, sentence)
+        what = f"Dead pixels ({100 * self.share:.2g} % of all)"
+        return Finding("dead_pixel_share", self.share, what, "rebuilt from their neighbours")
 
 
 def detect_pixels(evidence: Evidence) -> Correction | None:

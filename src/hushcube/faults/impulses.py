@@ -31,9 +31,9 @@ class Impulses(Readings):
 
     def finding(self, legend: Legend) -> Finding:
         share = self.mixture.share
-        sentence = f"Impulses, replaced (up to {100 * share.max():.2g} % of a band)"
+        what = f"Impulses (up to {100 * share.max():.2g} % of a band)"
         data = legend.per_band(share, self.bands)
-        return Finding("impulse_share", data, f"{sentence}: {legend.name(self.bands)}.")
+        return Finding("impulse_share", data, what, "replaced", legend.numbers(self.bands))
 
 
 def detect(evidence: Evidence) -> Correction | None:

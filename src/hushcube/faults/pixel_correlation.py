@@ -53,11 +53,12 @@ class PixelCorrelation(Correction):
 
     def finding(self, legend: Legend) -> Finding:
         down, across = self.correlation
-        sentence = (
+        what = (
             f"Adjacent pixels share noise (correlation {down:.2f} along columns, {across:.2f} "
-            "along rows): whitened for filtering."
+            "along rows)"
         )
-        return Finding("pixel_correlation", {"columns": down, "rows": across}, sentence)
+        data = {"columns": down, "rows": across}
+        return Finding("pixel_correlation", data, what, "whitened for filtering")
 
 
 def detect(evidence: Evidence) -> Correction | None:

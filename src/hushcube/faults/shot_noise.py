@@ -71,8 +71,8 @@ class ShotNoise(Correction):
         level = legend.units.to_stored(self.model.mean)
         offset = self.variance * legend.units.scale**2 - gain * level
         data = {"gain": legend.per_band(gain).tolist(), "offset": legend.per_band(offset).tolist()}
-        sentence = "The noise grows with the signal: its variance is evened out for filtering."
-        return Finding("signal_dependent_noise", data, sentence)
+        what = "The noise grows with the signal"
+        return Finding("signal_dependent_noise", data, what, "evened out for filtering")
 
 
 def detect(evidence: Evidence) -> Correction | None:

@@ -73,9 +73,9 @@ class Spikes(Correction):
     def finding(self, legend: Legend) -> Finding:
         assert self.share is not None
         kind = "Cosmic rays and other spikes" if self.rays else "Spikes"
-        sentence = f"{kind}, replaced (up to {100 * self.share.max():.2g} % of a band)"
-        bands = legend.name(np.flatnonzero(self.share))
-        return Finding("impulse_share", legend.per_band(self.share), f"{sentence}: {bands}.")
+        what = f"{kind} (up to {100 * self.share.max():.2g} % of a band)"
+        bands = legend.numbers(np.flatnonzero(self.share))
+        return Finding("impulse_share", legend.per_band(self.share), what, "replaced", bands)
 
     def chosen(self, events: Events) -> Events:
         narrow = (events.covered.sum(axis=1) == 1) | (self.rays & (events.size > 0))

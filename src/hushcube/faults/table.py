@@ -92,6 +92,6 @@ def summarise(findings: Iterable[Finding], bands: int) -> dict[str, Any]:
         "dead_pixel_share": 0.0,
         "impulse_share": np.zeros(bands),
     }
-    for key, found, _ in findings:
+    for key, found, *_ in findings:
         data[key] = found if data.get(key) is None else data[key] + found
     return data | {"impulse_share": data["impulse_share"].tolist()}

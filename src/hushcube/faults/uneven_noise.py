@@ -73,10 +73,8 @@ class UnevenNoise(Correction):
 
     def finding(self, legend: Legend) -> Finding:
         low, high = self.ends
-        sentence = (
-            f"The noise changes across the image ({low:.2f} to {high:.2f} times its usual level)"
-        )
-        return Finding("uneven_noise", [low, high], f"{sentence}: evened out for filtering.")
+        what = f"The noise changes across the image ({low:.2f} to {high:.2f} times its usual level)"
+        return Finding("uneven_noise", [low, high], what, "evened out for filtering")
 
 
 def _log_sizes(tile: Tile, residuals: Floats) -> Floats:

@@ -1,7 +1,9 @@
 """Band numbers as people read them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby
+
+BandNamer = Callable[[Iterable[int]], str]
 
 _MOST_RUNS = 8
 

@@ -58,18 +58,17 @@ class Stripes(Correction):
         return tile.destriped(stripes, self.bands)
 
     def finding(self, legend: Legend) -> Finding:
-        bands, gain = np.flatnonzero(self.bands), any(s.gain.any() for s in self.sections)
-        kind = "Offset and gain stripes" if gain else "Stripes"
-        removed = f"{100 * self.removed:.0f} % of what holds along the lines"
-        sentence = f"{kind} {self.lines.name}, removed ({removed}): {legend.name(bands)}."
-        data = {"bands": legend.numbers(bands), "gain": gain, "removed": self.removed}
+        bands = legend.numbers(np.flatnonzero(self.bands))
+        gain = any(section.gain.any() for section in self.sections)
+        what = f"{'Offset and gain stripes' if gain else 'Stripes'} {self.lines.name}"
+        action = f"removed ({100 * self.removed:.0f} % of what holds along the lines)"
+        data = {"bands": bands, "gain": gain, "removed": self.removed}
         if self.lines.slope:
             # This key's angle is clockwise from the rows.
             data |= {"angle": -self.lines.degrees % 180 - 90, "from_columns": self.lines.degrees}
-            return Finding("oblique_stripes", data, sentence)
-        return Finding(
-            "stripes", [{"along": ("columns", "rows")[self.lines.axis], **data}], sentence
-        )
+            return Finding("oblique_stripes", data, what, action, bands)
+        along = ("columns", "rows")[self.lines.axis]
+        return Finding("stripes", [{"along": along, **data}], what, action, bands)
 
 
 def detect_along(evidence: Evidence, axis: int) -> Correction | None:
