@@ -39,24 +39,38 @@ def run_measured(command, folder=None):
     return float(seconds), 1024 * int(kibibytes), output
 
 
-def mirrored_scene(shape, noise=8):
-    """A real AVIRIS cube mirrored out to any shape, with fresh noise in counts, as lazy int16."""
+def mirrored_scene(shape, noise=8, faults=False):
+    """A real AVIRIS cube mirrored out to any shape, with fresh noise in counts, as lazy int16.
+
+    ``faults`` adds column gains of 2 %, makes the noise's variance grow with the signal, and puts
+    1 % of impulses into 11 bands.
+    """
     import dask.array as da
     import numpy as np
     import tifffile
 
     planes = tifffile.imread(data_folder() / "airborne/train/abu_airport_1.tif")
     cube = np.moveaxis(planes, 0, -1).astype(np.float32)
-    rows, cols, bands = (
-        np.pad(np.arange(have), (0, max(want - have, 0)), "symmetric")[:want]
-        for have, want in zip(cube.shape, shape, strict=True)
-    )
+    cube = cube[..., np.pad(np.arange(len(planes)), (0, shape[2]), "symmetric")[: shape[2]]]
+    side, plane = len(cube), np.pad(cube, ((0, len(cube)), (0, len(cube)), (0, 0)), "symmetric")
+    gains = 1 + 0.02 * np.random.default_rng(0).standard_normal(shape[1:], np.float32)
+    blinking = np.linspace(0, shape[2] - 1, 11).astype(int)
 
     def block(block_info):
         top, bottom = block_info[None]["array-location"][0]
-        clean = cube[rows[top:bottom]][..., bands][:, cols]
-        drawn = np.random.default_rng(top).standard_normal(clean.shape, np.float32) if noise else 0
-        return np.rint(clean + noise * drawn).astype(np.int16)
+        rng = np.random.default_rng(top)
+        # Copies that lined up would repeat the cube's own noise along whole lines: that is stripes.
+        corners = rng.integers(0, side, (-(-shape[1] // side), 2))
+        copies = [plane[row : row + bottom - top, col : col + side] for row, col in corners]
+        values = np.hstack(copies)[:, : shape[1]]
+        level = noise * np.sqrt(0.2 + 0.8 * np.abs(values) / cube.mean()) if faults else noise
+        values = values * gains if faults else values
+        if noise:
+            values = values + level * rng.standard_normal(values.shape, np.float32)
+        if faults:
+            row, col, band = np.nonzero(rng.random((*values.shape[:2], len(blinking))) < 0.01)
+            values[row, col, blinking[band]] = rng.choice([0, 8000], len(row))
+        return np.rint(values).astype(np.int16)
 
-    chunks = da.core.normalize_chunks((50, -1, -1), shape)
+    chunks = da.core.normalize_chunks((side, -1, -1), shape)
     return da.map_blocks(block, chunks=chunks, meta=np.empty((0, 0, 0), np.int16))
