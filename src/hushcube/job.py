@@ -76,17 +76,15 @@ class Job:
         if stored is None:
             stored = np.asarray(self.scene.cube.data[context.slices])
         read = self.scene.tile(stored, context)
-        piece = filter_tile(read, self.chain, self.filter, layers)
+        piece = filter_tile(read, kept, self.chain, self.filter, layers)
         flags = uncertainty = None
         if piece.flags is not None:
-            flags = self._in_all_bands(
-                piece.flags[kept], Flag.FILLED if self.fill else Flag.UNFILTERED
-            )
+            flags = self._in_all_bands(piece.flags, Flag.FILLED if self.fill else Flag.UNFILTERED)
             if self.fill and read.gaps is not None:
                 flags[..., self.scene.validity.usable] |= read.gaps[kept] * np.uint8(Flag.FILLED)
             flags[False if absent is None else absent] = 0
         if piece.uncertainty is not None:
-            deviation = piece.uncertainty[kept] * self.scene.units.scale.astype(np.float32)
+            deviation = piece.uncertainty * self.scene.units.scale.astype(np.float32)
             if self.dtype.kind != "f":
                 deviation = np.sqrt(deviation**2 + np.float32(1 / 12))
             if read.gaps is not None and not self.fill:
@@ -118,7 +116,7 @@ class Job:
         self, filtered: Floats, stored: Array, tile: Tile, kept: tuple[slice, slice]
     ) -> Array:
         usable, stored = self.scene.validity.usable, stored[kept]
-        values = self.scene.units.to_stored(filtered[kept])
+        values = self.scene.units.to_stored(filtered)
         if self.fill:
             values, usable = self._with_bad_bands(values), np.arange(stored.shape[2])
         cleaned = to_stored(values, self.dtype, self.nodata)

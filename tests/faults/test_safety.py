@@ -123,7 +123,8 @@ def test_the_guard_knows_lost_structure_and_shifted_means_from_lost_noise():
     before, after = with_noise(truth, 0.02), truth.copy()
     after[..., 1] = after[..., 1].mean()
     after[..., 2] += 0.02
-    assert harmed_bands(before, after, None, np.zeros(4), 2).tolist() == [False, True, True, False]
+    harmed = harmed_bands(after, before - after, None, np.zeros(4), 2)
+    assert harmed.tolist() == [False, True, True, False]
 
 
 def test_a_band_that_a_filter_ruins_is_given_back(monkeypatch):

@@ -10,9 +10,9 @@ from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.lines import WIDEST_RUN, live_neighbours
 from hushcube.scene.tiles import Tile
-from hushcube.stats.factors import FactorModel, box_sum
+from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import spaced, spread, too_many
-from hushcube.tiling.windows import Window
+from hushcube.tiling.windows import Window, neighbours
 
 _NAMES = ("columns", "rows")
 # A step along a line is calm below this many standard deviations: a stuck element may still jitter.
@@ -153,8 +153,10 @@ class DeadPixels(Correction):
     def apply(self, tile: Tile) -> Tile:
         if not (dead := self.locate(tile)).any():
             return tile
-        values, alive = tile.values.copy(), ~dead[..., None]
-        values[dead] = box_sum(values * alive)[dead] / box_sum(alive.astype(np.float32))[dead]
+        values, (row, col) = tile.values.copy(), np.nonzero(dead)
+        around = neighbours(row, col, dead.shape)
+        alive = ~dead[around][..., None]
+        values[dead] = (values[around] * alive).sum(axis=0) / alive.sum(axis=0)
         return tile.replaced(values, dead)
 
     def finding(self, legend: Legend) -> Finding:

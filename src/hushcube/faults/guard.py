@@ -16,22 +16,25 @@ _PIXELS = 16_000
 
 
 def harmed_bands(
-    before: Floats, after: Floats, judged: Flags | None, clipped: Floats, lag: int
+    after: Floats, removed: Floats, unjudged: Flags | None, clipped: Floats, lag: int
 ) -> Flags:
     """The bands that lost structure or shifted their mean by more than their noise can explain.
 
-    ``judged`` marks the samples that were neither missing nor replaced, and ``clipped`` is each
-    band's share of samples at a limit. Pixels ``lag`` apart share no noise.
+    ``removed`` is 0 at the ``unjudged`` samples, which were missing or replaced. ``clipped`` is
+    each band's share of samples at a limit. Pixels ``lag`` apart share no noise.
     """
-    step = max(before.shape[0] * before.shape[1] // _PIXELS, 1)
-    removed = before - after if judged is None else (before - after) * judged
-    count = np.full(before.shape[2], before[..., 0].size) if judged is None else judged.sum((0, 1))
-    count, limit = np.maximum(count, 1), normal_limit(before.shape[2])
+    rows, cols, bands = after.shape
+    step, count = max(rows * cols // _PIXELS, 1), np.full(bands, rows * cols)
+    if unjudged is not None:
+        count -= unjudged.view(np.uint8).sum(axis=0, dtype=np.int32).sum(axis=0)
+    count, limit = np.maximum(count, 1), normal_limit(bands)
     shift = removed.sum(axis=0).sum(axis=0, dtype=float) / count
     power = np.einsum("ijb,ijb->jb", removed, removed).sum(axis=0, dtype=float) / count
     allowed = np.sqrt(power) * (limit / np.sqrt(count) + _CLIPPING_BIAS * clipped)
-    harmed: Flags = ~(np.abs(shift) <= allowed + _SHIFT * before[::step].std(axis=(0, 1)))
-    if min(before.shape[:2]) > lag + 1:
+    harmed: Flags = ~(np.abs(shift) <= allowed)
+    before = after[::step, :, harmed] + removed[::step, :, harmed]
+    harmed[harmed] = ~(np.abs(shift[harmed]) <= allowed[harmed] + _SHIFT * before.std(axis=(0, 1)))
+    if min(rows, cols) > lag + 1:
         pairs = [
             (removed[:-lag:step], removed[lag::step]),
             (removed[::step, :-lag], removed[::step, lag:]),

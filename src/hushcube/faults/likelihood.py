@@ -27,6 +27,8 @@ MOST_SHARE = 0.9
 _WIDEST = 2.5
 # Deep in saturation a sample says nothing, and its reading is the prediction.
 _LEAST_INFORMATION = 0.4
+# In standard deviations past a limit: a mean below this is not clipped.
+_CLEAR = -3
 _FIT_SAMPLES = 600_000
 
 
@@ -119,11 +121,11 @@ class Readings(Correction):
         for model, mixture in self.iterations:
             readings, hit = self.weigh(tile.values, current, model, mixture)
             current[..., self.bands] = readings
-        values = current if self.fence is None else tile.values.copy()
-        values[..., self.bands] = readings
-        replaced = np.zeros(values.shape, bool)
-        replaced[..., self.bands] = hit
-        return tile.replaced(values, replaced)
+        if self.fence is not None:
+            current = tile.values.copy()
+            current[..., self.bands] = readings
+        row, col, band = np.unravel_index(np.flatnonzero(hit), hit.shape)
+        return tile.replaced(current, (row, col, self.bands[band]))
 
     def weigh(
         self, read: Floats, current: Floats, model: FactorModel, mixture: Mixture
@@ -182,7 +184,7 @@ def _weigh(
 def _information(beyond: float) -> float:
     """The Fisher information of a Gaussian whose mean lies so far past the limit that clips it."""
     # A logistic curve through the exact values, which it follows to 0.02.
-    return 1.0 if beyond < -3 else 1 / (1 + math.exp(min(1.62 * beyond - 1.5, 30)))
+    return 1.0 if beyond < _CLEAR else 1 / (1 + math.exp(min(1.62 * beyond - 1.5, 30)))
 
 
 @kernel()
@@ -202,8 +204,13 @@ def _read(
                 mean = mixture.intercept[band] + mixture.slope[band] * guess[row, col, band]
                 deviation = math.sqrt(mixture.variance[band] + doubt[row, col, band])
                 value, efficiency = read[row, col, bands[band]], mixture.efficiency[band]
+                floor, ceiling = mixture.floor[band], mixture.ceiling[band]
+                beyond = max(mean - ceiling, floor - mean) / deviation
+                # Far from the limits, in a band without impulses, a sample is its own reading.
+                if beyond < _CLEAR and shares[band] == 0 and floor < value < ceiling:
+                    guess[row, col, band], hit[row, col, band] = value, False
+                    continue
                 belief, error, _, _, _ = _weigh(mixture, band, shares[band], value, mean, deviation)
-                beyond = max(mean - mixture.ceiling[band], mixture.floor[band] - mean) / deviation
                 efficiency *= max(_information(beyond), _LEAST_INFORMATION)
                 # A good sample is never pulled towards its prediction: it may be right.
                 limit = max(_WIDEST / math.sqrt(efficiency), abs(error))

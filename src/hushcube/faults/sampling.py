@@ -62,7 +62,7 @@ def corrected_statistics(evidence: Evidence, room: int) -> tuple[Statistics, Flo
 
 
 def _lean(tile: Tile) -> Tile:
-    return replace(tile, flags=None, inverses=(), scale=1)
+    return replace(tile, flags=None, inverses=(), scales=())
 
 
 def _sums(tile: Tile) -> tuple[Moments, Any, Any]:

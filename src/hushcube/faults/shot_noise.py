@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from hushcube.compiled import kernel
 from hushcube.cube import Array, Floats
 from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import normal_limit
+from hushcube.tiling.threads import in_blocks
 
 _FEWEST_PIXELS = 200
 # With fewer bands, what the others cannot predict is too often the scene itself.
@@ -28,6 +30,9 @@ _BLOCK = 16
 # With fewer in a mean sample, the prediction is so noisy that smoothing it pays.
 _FEW_PHOTONS = 2
 _PIXELS = 8000
+
+# Per band: the mean, the growth, the steepest slope, and the least level that counts.
+Law = tuple[Floats, Floats, Floats, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,23 +53,19 @@ class ShotNoise(Correction):
         point, doubt = self.model.predict(tile.values)
         if np.median(self.variance * self.growth**2) > 1 / _FEW_PHOTONS:
             point, doubt = ndimage.gaussian_filter(point, (1, 1, 0), truncate=3), doubt / 2
-        # A prediction that the sample plainly contradicts, as at a lone dark pixel, gives way.
-        reach = self._deviation(np.maximum(point, tile.values), 0) * (4 * np.sqrt(self.variance))
-        np.clip(point, tile.values - reach, tile.values + reach, out=point)
-        scale = self._deviation(point, doubt)
-        # The root at that point, written so that no growth is the identity.
-        shift = point - (point - self.model.mean) * 2 * scale / (scale + 1)
-        return tile.transformed(
-            (tile.values - shift) / scale, lambda values: values * scale + shift, scale
-        )
+        evened, bands = np.empty_like(point), len(self.growth)
+        law = self.model.mean, self.growth, self.steepest, np.float32(1e-6) * self.model.sigma
+        arrays = [part.reshape(-1, bands) for part in (tile.values, point, doubt, evened)]
+        width = 4 * np.sqrt(self.variance)
+        in_blocks(lambda at: _even_out(law, width, *(a[at] for a in arrays)), arrays[0].shape)
+        shift, scale = point, doubt
 
-    def _deviation(self, levels: Floats, doubt: Floats | float) -> Floats:
-        """Relative to that at the mean. A level is never taken for lower than its own error."""
-        ratio = 1 + self.growth * (levels - self.model.mean)
-        ratio = np.maximum(ratio, self.growth * np.sqrt(doubt))
-        ratio = np.minimum(ratio, np.maximum(levels, 1e-6 * self.model.sigma) * self.steepest)
-        deviation: Floats = np.sqrt(np.maximum(ratio, _LEAST_VARIANCE), dtype=np.float32)
-        return deviation
+        def undo(values: Floats) -> Floats:
+            values = values * scale
+            values += shift
+            return values
+
+        return tile.transformed(evened, undo, scale)
 
     def finding(self, legend: Legend) -> Finding:
         gain = self.variance * self.growth * legend.units.scale
@@ -73,6 +74,35 @@ class ShotNoise(Correction):
         data = {"gain": legend.per_band(gain).tolist(), "offset": legend.per_band(offset).tolist()}
         what = "The noise grows with the signal"
         return Finding("signal_dependent_noise", data, what, "evened out for filtering")
+
+
+@kernel(fastmath=True, inline="always")
+def _deviation(law: Law, band: int, level: float, doubt: np.float32) -> float:
+    """Relative to that at the mean. A level is never taken for lower than its own error."""
+    mean, growth, steepest, darkest = law
+    ratio = max(np.float32(1) + growth[band] * (level - mean[band]), growth[band] * np.sqrt(doubt))
+    ratio = min(ratio, max(level, darkest[band]) * steepest[band])
+    deviation: float = np.sqrt(max(ratio, np.float32(_LEAST_VARIANCE)))
+    return deviation
+
+
+@kernel(fastmath=True)
+def _even_out(
+    law: Law, width: Floats, values: Floats, points: Floats, doubts: Floats, evened: Floats
+) -> None:
+    """Turn the ``points`` and their ``doubts`` into the shift and the scale of each sample."""
+    mean, one, sure = law[0], np.float32(1), np.float32(0)
+    for pixel in range(len(values)):
+        for band in range(len(width)):
+            value, point = values[pixel, band], points[pixel, band]
+            # A prediction that the sample plainly contradicts, as at a lone dark pixel, gives way.
+            reach = _deviation(law, band, max(point, value), sure) * width[band]
+            point = min(max(point, value - reach), value + reach)
+            scale = _deviation(law, band, point, doubts[pixel, band])
+            # The root at that point, written so that no growth is the identity.
+            shift = point - (point - mean[band]) * (scale + scale) / (scale + one)
+            points[pixel, band], doubts[pixel, band] = shift, scale
+            evened[pixel, band] = (value - shift) / scale
 
 
 def detect(evidence: Evidence) -> Correction | None:

@@ -13,8 +13,8 @@ from hushcube.scene.tiles import Tile
 from hushcube.scene.values import Values
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import normal_limit, spread, too_many
+from hushcube.tiling.windows import mirrored, neighbours
 
-_AROUND = np.array([(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]).T[..., None]
 # A cosmic ray covers up to five channels; the two beside them must be quiet.
 _SPAN, _BESIDE = np.arange(-3, 4), np.r_[-10:-3, 4:11]
 # In standard deviations: where spikes are common, and where there is a handful, each of which
@@ -84,17 +84,15 @@ class Spikes(Correction):
     def locate(self, tile: Tile, values: Floats, residuals: Floats) -> Events:
         """Every narrow peak of one pixel that its bands and its neighbours both contradict."""
         count, sigma = values.shape[2], self.model.residual_sigma
-        found = np.flatnonzero(np.abs(residuals) > _COMMON * self.scale)
+        limit = _COMMON * self.scale
+        found = np.flatnonzero((residuals > limit) | (residuals < -limit))
         if (missing := tile.missing) is not None:
             found = found[~missing[np.unravel_index(found, values.shape)]]
         row, col, band = np.unravel_index(found, values.shape)
         peak = residuals[row, col, band]
-        around = (
-            _mirrored(row + _AROUND[0], len(values)),
-            _mirrored(col + _AROUND[1], values.shape[1]),
-        )
+        around = neighbours(row, col, values.shape)
         height = (values[row, col, band] - np.median(values[*around, band], axis=0)) / sigma[band]
-        nearby = residuals[row, col, _mirrored(band + np.arange(-2, 3)[:, None], count)]
+        nearby = residuals[row, col, mirrored(band + np.arange(-2, 3)[:, None], count)]
         lone = (height / peak > 0.5) & ((nearby / peak).max(axis=0) <= 1)
         lone[lone] = ~_in_a_shape(residuals, row[lone], col[lone], band[lone], self.scale)
         row, col, band, around = (
@@ -107,14 +105,12 @@ class Spikes(Correction):
         # Predict the whole span without itself, since each of its channels misleads the others.
         span = band[:, None] + _SPAN
         inside = (span >= 0) & (span < count) & (np.abs(_SPAN) <= count // 8)
-        span, beside = span.clip(0, count - 1), _mirrored(band[:, None] + _BESIDE, count)
+        span, beside = span.clip(0, count - 1), mirrored(band[:, None] + _BESIDE, count)
         echo, pixel = self.model.residual_correlation, (row[:, None], col[:, None])
-        links = echo[span[..., None], span[:, None]] * (inside[..., None] & inside[:, None])
+        links = echo(span, span) * (inside[..., None] & inside[:, None])
         links += np.eye(len(_SPAN)) * np.where(inside, 1e-3, 1)[..., None]
         errors = np.linalg.solve(links, (residuals[*pixel, span] * inside)[..., None])
-        others = (
-            residuals[*pixel, beside] - (echo[beside[..., None], span[:, None]] @ errors)[..., 0]
-        )
+        others = residuals[*pixel, beside] - (echo(beside, span) @ errors)[..., 0]
         errors = errors[..., 0]
         # Where all fits badly, there is a rare material, an edge, or simply more noise.
         levels = (others / self.scale[beside]).T, residuals[*around, band] / self.scale[band]
@@ -130,20 +126,15 @@ class Spikes(Correction):
         narrow &= np.abs(errors[:, middle]) * sigma[band] > 8 * self.values.step[band]
         # A rare material misleads the factors, but stands out in the adjacent bands too.
         width = covered[:, :middle].sum(axis=1) + 1, covered[:, middle:].sum(axis=1)
-        flanks = _mirrored(np.stack([band - width[0], band, band + width[1]]), count)
+        flanks = mirrored(np.stack([band - width[0], band, band + width[1]]), count)
         ground = np.median(values[around[0][:, None], around[1][:, None], flanks], axis=0)
-        contrast = np.sqrt(np.diag(self.model.covariance))
+        contrast = self.model.deviation
         before, own, after = (values[row, col, flanks] - ground) / contrast[flanks]
         narrow &= (own - (before + after) / 2) * contrast[band] / (
             errors[:, middle] * sigma[band]
         ) > 0.5
         right = values[*pixel, span] - errors * sigma[span]
         return Events(row, col, band, size, span, covered, right).only(narrow)
-
-
-def _mirrored(places: Array, length: int) -> Array:
-    mirrored: Array = np.clip(length - 1 - np.abs(length - 1 - np.abs(places)), 0, None)
-    return mirrored
 
 
 def _in_a_shape(residuals: Floats, row: Array, col: Array, band: Array, scale: Floats) -> Flags:

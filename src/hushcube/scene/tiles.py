@@ -1,5 +1,6 @@
 """A cube as the mathematics sees it: finite float32 tiles of the usable bands."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,8 +35,8 @@ class Tile:
     flags: Array | None = None
     # The ways back from the transforms that ``values`` went through, last first.
     inverses: tuple[Callable[[Floats], Floats], ...] = ()
-    # What they divided each sample's noise by.
-    scale: Floats | float = 1
+    # What each divided each sample's noise by.
+    scales: tuple[Floats | float, ...] = ()
 
     def holding(self, values: Floats) -> "Tile":
         """As if these values had been read."""
@@ -43,19 +44,25 @@ class Tile:
 
     def replaced(self, values: Floats, where: Any) -> "Tile":
         """With new values, of which those at the index ``where`` owe nothing to the old."""
-        return replace(self, values=values, flags=self._flagged(Flag.REPLACED, where))
+        flags = np.zeros(values.shape, np.uint8) if self.flags is None else self.flags.copy()
+        flags[where] |= np.uint8(Flag.REPLACED)
+        return replace(self, values=values, flags=flags)
 
     def destriped(self, stripes: Floats, bands: Flags) -> "Tile":
-        values = self.values - stripes
-        measured = values if self.measured is self.values else self.measured - stripes
-        flags = self._flagged(Flag.DESTRIPED, (..., bands))
-        return replace(self, values=values, measured=measured, flags=flags)
+        """Less ``stripes``, which is overwritten."""
+        measured = None if self.measured is self.values else self.measured - stripes
+        values = np.subtract(self.values, stripes, out=stripes)
+        flags = np.broadcast_to(bands * np.uint8(Flag.DESTRIPED), values.shape)
+        flags = flags.copy() if self.flags is None else flags | self.flags
+        return replace(
+            self, values=values, measured=values if measured is None else measured, flags=flags
+        )
 
     def transformed(
         self, values: Floats, inverse: Callable[[Floats], Floats], scale: Floats | float = 1
     ) -> "Tile":
         inverses = (inverse, *self.inverses)
-        return replace(self, values=values, inverses=inverses, scale=self.scale * scale)
+        return replace(self, values=values, inverses=inverses, scales=(*self.scales, scale))
 
     def undo(self, values: Floats) -> Floats:
         """Take a filtered version of ``values`` back to the units of ``measured``."""
@@ -66,10 +73,10 @@ class Tile:
     def has(self, flag: Flag) -> Flags | None:
         return None if self.flags is None else (self.flags & np.uint8(flag)).astype(bool)
 
-    def _flagged(self, flag: Flag, where: Any) -> Array:
-        flags = np.zeros(self.values.shape, np.uint8) if self.flags is None else self.flags.copy()
-        flags[where] |= np.uint8(flag)
-        return flags
+    @property
+    def scale(self) -> Floats | float:
+        """What all the transforms together divided each sample's noise by."""
+        return math.prod(self.scales)
 
     @property
     def present(self) -> Flags:

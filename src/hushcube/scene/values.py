@@ -67,7 +67,8 @@ class Values:
         """For each band of (rows, cols, bands) values, the share at its floor or its ceiling."""
         if not self.piled.any():
             return self.piled
-        return np.asarray(np.mean((values <= self.floor) | (values >= self.ceiling), axis=(0, 1)))
+        at_limits = ((values <= self.floor) | (values >= self.ceiling)).view(np.uint8)
+        return np.asarray(at_limits.sum(axis=0, dtype=np.int32).mean(axis=0) / len(values))
 
     def within_range(self, values: Floats, totals: Floats | None) -> None:
         """Clip (rows, cols, bands) in place. Counts are scaled to keep the mean of ``totals``."""

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from hushcube.compiled import kernel
 from hushcube.cube import Array, Floats
 from hushcube.stats.moments import Moments
+from hushcube.stats.neighbours import steadied
 from hushcube.stats.noise_level import estimate_sigma, noise_edge, strong_axes
-from hushcube.tiling.threads import in_threads
-from hushcube.tiling.windows import Window, strips
+from hushcube.tiling.threads import in_blocks, in_threads
+from hushcube.tiling.windows import CACHE_SAMPLES, Window, strips
 
 # Iterations times bands. With many bands one is dear, and the first guess is already close.
 _ITERATION_BUDGET = 500
@@ -17,15 +19,6 @@ _ITERATION_BUDGET = 500
 _MOST_LEVERAGE = 0.97
 # A pixel that supplies this share of a factor's variance would only predict itself.
 _MOST_INFLUENCE = 0.3
-_STRIP_SAMPLES = 500_000
-
-
-def box_sum(images: Floats) -> Floats:
-    """Sums over 3x3 pixels of (rows, cols, n) images, mirrored so that no pixel counts twice."""
-    padded = np.pad(images, ((1, 1), (1, 1), (0, 0)), mode="reflect")
-    rows = padded[:-2] + padded[1:-1] + padded[2:]
-    total: Floats = rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
-    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,53 +73,73 @@ class FactorModel:
         deviation: Floats = self.sigma / np.sqrt(np.maximum(1 - leverage, 1e-6))
         return deviation
 
-    @property
-    def residual_correlation(self) -> Floats:
-        """Between bands: also how much of a lone error shows in the other bands' residuals."""
-        scale = self.residual_sigma / self.sigma
-        correlation: Floats = -(self._fitted @ self.axes.T) * np.outer(scale, scale)
-        np.fill_diagonal(correlation, 1)
-        return correlation
+    @cached_property
+    def deviation(self) -> Floats:
+        """The standard deviation of each band, signal and noise together."""
+        return np.asarray(self.sigma * np.sqrt(self.axes**2 @ self.strength + 1))
 
-    def scores(self, spectra: Floats) -> Floats:
-        flat = (spectra.reshape(-1, len(self.mean)) - self.mean) @ (self.axes / self.sigma[:, None])
-        return flat.reshape(*spectra.shape[:-1], len(self.strength))
+    def residual_correlation(self, some: Array, others: Array) -> Floats:
+        """Between (..., m) and (..., n) bands, as (..., m, n).
 
-    def residual(self, spectra: Floats) -> Floats:
-        """Samples less what the pixel's other bands predict, in units of ``residual_sigma``."""
+        It is also how much of a lone error shows in the other bands' residuals.
+        """
+        scale = (self.residual_sigma / self.sigma)[:, None]
+        shared = (self._fitted * scale)[some] @ (self.axes * scale)[others].swapaxes(-1, -2)
+        return np.where(some[..., None] == others[..., None, :], np.float32(1), -shared)
+
+    def scores(self, spectra: Floats, leading: int | None = None) -> Floats:
+        """Along all the axes, or so many ``leading`` ones."""
         flat = spectra.reshape(-1, len(self.mean))
-        residual, step = np.empty_like(flat), max(_STRIP_SAMPLES // len(self.mean), 1)
+        weights = self.axes[:, :leading] / self.sigma[:, None]
+        scores = np.empty((len(flat), weights.shape[1]), np.result_type(flat, weights))
+        in_blocks(lambda at: np.matmul(flat[at] - self.mean, weights, out=scores[at]), flat.shape)
+        return scores.reshape(*spectra.shape[:-1], weights.shape[1])
 
-        def work(start: int) -> None:
-            part = np.subtract(flat[start : start + step], self.mean, out=residual[start:][:step])
-            part -= (part @ (self._fitted / self.sigma[:, None])) @ (self.axes.T * self.sigma)
-            part *= self.residual_sigma / self.sigma / self.sigma
+    def residual(self, spectra: Floats, bands: Array | slice = slice(None)) -> Floats:
+        """Samples less what the pixel's other bands predict, in units of ``residual_sigma``."""
+        flat, scale = (
+            spectra.reshape(-1, len(self.mean)),
+            self.residual_sigma / self.sigma / self.sigma,
+        )
+        weights = self._fitted / self.sigma[:, None]
+        loadings, scale = (self.axes.T * (self.sigma * scale))[:, bands], scale[bands]
+        residual = np.empty((len(flat), len(scale)), flat.dtype)
 
-        in_threads(work, range(0, len(flat), step))
-        return residual.reshape(spectra.shape)
+        def work(block: slice) -> None:
+            centred = flat[block] - self.mean
+            part = np.multiply(centred[:, bands], scale, out=residual[block])
+            part -= (centred @ weights) @ loadings
+
+        in_blocks(work, flat.shape)
+        return residual.reshape(*spectra.shape[:-1], len(scale))
 
     def predict(self, values: Floats, bands: Array | slice = slice(None)) -> tuple[Floats, Floats]:
         """Each sample's mean and its variance, from the other bands and the adjacent pixels."""
         axes, mean, sigma = self.axes[bands].T, self.mean[bands], self.sigma[bands]
-        guess, doubt = np.empty((2, *values.shape[:2], len(mean)), np.float32)
-        shrink = self.strength / (8 * self.strength + 1)
+        loadings, squares, count = axes * sigma, axes**2, len(mean)
+        guess, doubt = (np.empty((*values.shape[:2], count), np.float32) for _ in range(2))
+        scores, shrink = self.scores(values), self.strength / (8 * self.strength + 1)
 
         def work(window: Window) -> None:
-            context = window.grown(self.halo, values.shape)
-            scores = self.scores(values[context.slices])
-            around = (box_sum(scores) - scores) * shrink
-            surprise = scores - around
-            # The weight of a pixel's own scores: high at edges and objects, low on flat ground.
-            trust = 1 - 1 / np.maximum(box_sum(surprise**2) / 9, 1 + shrink)
-            inner, flat = window.inside(context), (-1, len(mean))
-            pixels = window.shape[0] * window.shape[1]
-            fitted = (around + trust * surprise)[inner].reshape(pixels, -1) @ (axes * sigma)
-            leverage = np.minimum(trust[inner].reshape(pixels, -1) @ axes**2, _MOST_LEVERAGE)
-            odds = np.divide(leverage, 1 - leverage, out=leverage)
-            fitted += mean
-            fitted += odds * (fitted - values[window.slices][..., bands].reshape(flat))
-            guess[window.slices] = fitted.reshape(*window.shape, -1)
-            doubt[window.slices] = (odds * sigma**2).reshape(*window.shape, -1)
+            blended, trust = steadied(scores, shrink, window.top, window.bottom)
+            fitted, leverage = (part[window.slices].reshape(-1, count) for part in (guess, doubt))
+            np.matmul(blended, loadings, out=fitted)
+            np.matmul(trust, squares, out=leverage)
+            read = np.ascontiguousarray(values[window.slices][..., bands]).reshape(-1, count)
+            _leave_out(read, mean, sigma**2, fitted, leverage)
 
-        in_threads(work, strips(values.shape, _STRIP_SAMPLES, multiple=16))
+        in_threads(work, strips((*values.shape[:2], max(count, len(shrink))), CACHE_SAMPLES, 4))
         return guess, doubt
+
+
+@kernel(fastmath=True)
+def _leave_out(
+    read: Floats, mean: Floats, variance: Floats, fitted: Floats, leverage: Floats
+) -> None:
+    """In place, the fit that each sample had no part in, and the variance of that fit."""
+    for pixel in range(len(read)):
+        for band in range(len(mean)):
+            share = min(leverage[pixel, band], np.float32(_MOST_LEVERAGE))
+            odds, fit = share / (np.float32(1) - share), fitted[pixel, band] + mean[band]
+            fitted[pixel, band] = fit + odds * (fit - read[pixel, band])
+            leverage[pixel, band] = odds * variance[band]

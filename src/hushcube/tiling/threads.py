@@ -1,5 +1,6 @@
 """One level owns the threads: a kernel spreads over the cores only when no tile loop does."""
 
+import math
 import os
 import sys
 import threading
@@ -11,6 +12,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from hushcube.quota import granted_cores
+from hushcube.tiling.windows import CACHE_SAMPLES, spans
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -74,3 +76,10 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
 
     with single_threaded_blas(), ThreadPoolExecutor(count) as pool:
         return list(pool.map(alone, items))
+
+
+def in_blocks(work: Callable[[slice], Any], shape: tuple[int, ...]) -> None:
+    """Call ``work`` for runs of an array's first axis that fit the cache, over the cores."""
+    blocks = spans(shape[0], max(CACHE_SAMPLES // max(math.prod(shape[1:]), 1), 1))
+    # Handing a thread one block at a time would take as long as the work.
+    in_threads(lambda run: [work(block) for block in blocks[run]], spans(len(blocks), 4))

@@ -2,10 +2,17 @@
 
 import math
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[Any]
 
 # 16 MB as float32: large enough for BLAS and the disk, small beside any memory budget.
 STRIP_SAMPLES = 4_000_000
+# So many stay in the cache from one step to the next.
+CACHE_SAMPLES = 130_000
 
 
 class Window(NamedTuple):
@@ -49,6 +56,17 @@ class Window(NamedTuple):
             slice(self.top - outer.top, self.bottom - outer.top),
             slice(self.left - outer.left, self.right - outer.left),
         )
+
+
+def mirrored(places: Indices, length: int) -> Indices:
+    """Places past either end of an axis, reflected back into it."""
+    return np.asarray(np.clip(length - 1 - np.abs(length - 1 - np.abs(places)), 0, None))
+
+
+def neighbours(row: Indices, col: Indices, shape: tuple[int, ...]) -> tuple[Indices, Indices]:
+    """The rows and columns of the eight pixels around each of n, as (8, n)."""
+    down, across = np.array([(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]).T[..., None]
+    return mirrored(row + down, shape[0]), mirrored(col + across, shape[1])
 
 
 def spans(length: int, size: int) -> list[slice]:
