@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensorly.decomposition import parafac
 
-from hushcube.tensor.cp import Factors, als, cp
+from hushcube.tensor.cp import Factors, als, cp, singular_start
 from hushcube.tensor.shrunk_cp import shrunk_cp
 
 
@@ -19,12 +19,22 @@ def with_noise(tensor):
     return (tensor + np.random.default_rng(9).normal(size=tensor.shape)).astype(np.float32)
 
 
-def test_sweeps_are_tensorlys_from_the_same_start():
+def test_the_sweeps_before_the_momentum_are_tensorlys_from_the_same_start():
     tensor = np.random.default_rng(1).normal(size=(9, 8, 7))
     start, _ = planted(tensor.shape, 4)
     init = tensorly.cp_tensor.CPTensor((np.ones(4), [factor.copy() for factor in start]))
-    expected = tensorly.cp_to_tensor(parafac(tensor, 4, n_iter_max=6, init=init, tol=0))
-    assert als(tensor, start, 6, 0).tensor() == pytest.approx(expected, abs=1e-4)
+    expected = tensorly.cp_to_tensor(parafac(tensor, 4, n_iter_max=3, init=init, tol=0))
+    assert als(tensor, start, 3, 0).tensor() == pytest.approx(expected, abs=1e-4)
+
+
+def test_momentum_fits_as_closely_as_twice_as_many_of_tensorlys_sweeps():
+    tensor = with_noise(planted((40, 40, 3), 60)[1]).astype(float)
+    start = singular_start(tensor, 40, np.random.default_rng(0))
+    init = tensorly.cp_tensor.CPTensor((np.ones(40), [factor + 1e-9 for factor in start]))
+    plain = tensorly.cp_to_tensor(parafac(tensor, 40, n_iter_max=40, init=init, tol=0))
+    assert np.linalg.norm(als(tensor, start, 20, 0).tensor() - tensor) < np.linalg.norm(
+        plain - tensor
+    )
 
 
 @pytest.mark.parametrize(

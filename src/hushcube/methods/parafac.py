@@ -29,7 +29,7 @@ def plan(
     statistics: Statistics,
     *,
     rank: int | None = None,
-    max_iter: int = 50,
+    max_iter: int = 20,
     tol: float = 1e-4,
     seed: int = 0,
 ) -> Plan:

@@ -34,7 +34,7 @@ def plan(
     *,
     components: int | None = None,
     ranks: tuple[int, int] | None = None,
-    max_iter: int = 50,
+    max_iter: int = 20,
     tol: float = 1e-5,
     seed: int = 0,
 ) -> Plan:

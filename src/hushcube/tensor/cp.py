@@ -14,6 +14,7 @@ RIDGE = 1e-6
 # Slices kept beyond the detected ones when the third mode is compressed.
 SPARE_SLICES = 8
 POLISHING_SWEEPS = 2
+MOST_MOMENTUM = 0.9
 # A sweep solves three systems of this size; beyond it they alone take seconds.
 MAX_RANK = 4096
 
@@ -83,17 +84,30 @@ class _LeastSquares:
 
 
 def als(tensor: Floats, start: Factors, max_iter: int, tol: float) -> Factors:
-    """Sweep until the squared error falls by less than the fraction ``tol`` of itself."""
+    """Sweep until the squared error falls by less than the fraction ``tol`` of itself.
+
+    Each sweep sets out from a little ahead of the last, with Nesterov's momentum, and one that
+    raises the error is taken back (Mitchell, Ye and De Sterck 2020).
+    """
     fibres = np.einsum("ijk,ijk->ij", tensor, tensor)
     total = float(fibres.sum(dtype=np.float64))
-    update, factors, previous = _LeastSquares(start), start, np.inf
+    factors, ahead, least, streak = start, start, np.inf, 0
     for _ in range(max_iter):
-        factors = sweep(tensor, factors, update)
-        error = total - update.explained
+        update = _LeastSquares(ahead)
+        swept, error = sweep(tensor, ahead, update), total - update.explained
+        if error > least + 1e-6 * total and ahead is not factors:
+            ahead, streak = factors, 0
+            continue
+        momentum = min((streak - 1) / (streak + 2), MOST_MOMENTUM)
+        pairs = zip(swept, factors, strict=True)
+        ahead = (
+            Factors(*(new + momentum * (new - old) for new, old in pairs)) if streak > 1 else swept
+        )
+        factors, streak = swept, streak + 1
         # Below this the difference of the two norms is rounding, and says nothing of progress.
-        if error > 1e-4 * total and abs(previous - error) < tol * error:
+        if error > 1e-4 * total and abs(least - error) < tol * error:
             break
-        previous = error
+        least = error
     return factors
 
 
@@ -108,7 +122,7 @@ def singular_start(tensor: Floats, rank: int, rng: np.random.Generator) -> Facto
     return Factors(*factors)
 
 
-def cp(tensor: Floats, rank: int, max_iter: int = 50, tol: float = 1e-5, seed: int = 0) -> Factors:
+def cp(tensor: Floats, rank: int, max_iter: int = 20, tol: float = 1e-5, seed: int = 0) -> Factors:
     """Fit ``rank`` terms to a tensor whose values are neither huge nor tiny for its type.
 
     Where most directions of the third mode hold only noise, the sweeps run on the others, and
