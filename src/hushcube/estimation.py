@@ -17,8 +17,8 @@ from hushcube.scene.naming import name_bands
 from hushcube.scene.tiles import Scene
 from hushcube.scene.validity import Validity, find_validity
 from hushcube.scene.values import Values
+from hushcube.stats.covariance import twins
 from hushcube.stats.moments import Moments
-from hushcube.stats.noise_level import twins
 from hushcube.stats.statistics import Statistics
 
 

@@ -9,8 +9,9 @@ from hushcube.cube import Floats
 from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
+from hushcube.stats.covariance import strong_axes
 from hushcube.stats.moments import Moments, neighbour_correlation
-from hushcube.stats.noise_level import bin_pixels, noise_edge, strong_axes
+from hushcube.stats.noise_level import bin_pixels, noise_edge
 
 _FEWEST_BANDS = 12
 _LEAST_CORRELATION = 0.05

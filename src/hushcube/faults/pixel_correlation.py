@@ -90,7 +90,7 @@ def detect(evidence: Evidence) -> Correction | None:
     # Frequencies without noise stay so: only the coarser ones, in sums of pixels, show its level.
     binned = (bin_pixels(tile.values, tile.absent) for tile in evidence.after(found).tiles)
     coarse = Moments.pooled(Moments.of(present_spectra(*patch)) for patch in binned)
-    return replace(found, deviation=estimate_sigma(coarse.covariance, coarse.pixels))
+    return replace(found, deviation=estimate_sigma(coarse.scatter, coarse.pixels))
 
 
 def _patches(evidence: Evidence) -> list[Patch]:

@@ -10,6 +10,7 @@ from hushcube.faults.evidence import Evidence, Hints
 from hushcube.scene.gaps import noise_with_gaps
 from hushcube.scene.tiles import Scene, Tile
 from hushcube.scene.values import Values
+from hushcube.stats.covariance import diagonal
 from hushcube.stats.moments import Moments
 from hushcube.stats.noise_level import measure_noise
 from hushcube.stats.statistics import Statistics
@@ -40,19 +41,18 @@ def corrected_statistics(evidence: Evidence, room: int) -> tuple[Statistics, Flo
         moments, gaps, total = Moments.pooled([moments, part[0]]), gaps + part[1], total + part[2]
     share = gaps / np.full(evidence.bands, moments.pixels)
     patches, values = [(tile.values, tile.absent) for tile in sample], evidence.values
-    gaussian = ~values.coarse(np.sqrt(np.diag(moments.covariance)) / 2) & (
-        not evidence.photon_counts
-    )
+    gaussian = ~values.coarse(np.sqrt(diagonal(moments.scatter)) / 2) & (not evidence.photon_counts)
     known = [step.sigma for step in evidence.chain.corrections if step.sigma is not None]
     noise = (
         known[-1] if known else noise_with_gaps(measure_noise(moments, patches, gaussian), share)
     )
-    wavelengths = scene.cube.wavelengths
+    covariance, wavelengths = moments.covariance, scene.cube.wavelengths
+    covariance.flat[:: len(noise) + 1] += share * noise**2
     statistics = Statistics(
         shape=scene.shape,
         pixels=moments.pixels,
         mean=moments.mean,
-        covariance=moments.covariance + np.diag(share * noise**2),
+        covariance=covariance,
         sigma=noise,
         sample=tuple(tile.values for tile in sample),
         absent=tuple(tile.absent for tile in sample),

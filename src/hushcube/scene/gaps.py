@@ -6,6 +6,7 @@ import numpy as np
 
 from hushcube.cube import Flags, Floats
 from hushcube.scene.impute import fill_from_bands
+from hushcube.stats.covariance import in_units, strong_axes
 from hushcube.stats.moments import Moments
 from hushcube.stats.noise_level import estimate_sigma, noise_edge
 
@@ -57,8 +58,8 @@ def noise_with_gaps(sigma: Floats, share: Floats) -> Floats:
 
 
 def _factor_model(moments: Moments, share: Floats) -> tuple[GapModel, Floats]:
-    sigma = noise_with_gaps(estimate_sigma(moments.covariance, moments.pixels), share)
-    scale = np.outer(sigma, sigma)
-    values, vectors = np.linalg.eigh(moments.covariance / scale + np.diag(share))
-    values = np.where(values > noise_edge(len(sigma), moments.pixels), values, 1)
-    return GapModel(moments.mean, (vectors / values) @ vectors.T / scale), sigma
+    sigma = noise_with_gaps(estimate_sigma(moments.scatter, moments.pixels), share)
+    whitened = in_units(moments.covariance, sigma) + np.diag(share)
+    values, vectors = strong_axes(whitened, noise_edge(len(sigma), moments.pixels))
+    precision = np.eye(len(sigma)) - (vectors * (1 - 1 / values)) @ vectors.T
+    return GapModel(moments.mean, in_units(precision, sigma)), sigma

@@ -7,9 +7,10 @@ import numpy as np
 
 from hushcube.compiled import kernel
 from hushcube.cube import Array, Floats
+from hushcube.stats.covariance import in_units, strong_axes
 from hushcube.stats.moments import Moments
 from hushcube.stats.neighbours import steadied
-from hushcube.stats.noise_level import estimate_sigma, noise_edge, strong_axes
+from hushcube.stats.noise_level import estimate_sigma, noise_edge
 from hushcube.tiling.threads import in_blocks, in_threads
 from hushcube.tiling.windows import CACHE_SAMPLES, Window, strips
 
@@ -36,8 +37,8 @@ class FactorModel:
     @classmethod
     def of(cls, moments: Moments) -> "FactorModel":
         max_iter = max(2, min(_ITERATION_BUDGET // len(moments.mean), 12))
-        sigma = estimate_sigma(moments.covariance, moments.pixels, max_iter)
-        whitened = moments.covariance / np.outer(sigma, sigma)
+        sigma = estimate_sigma(moments.scatter, moments.pixels, max_iter)
+        whitened = in_units(moments.scatter, sigma)
         values, vectors = strong_axes(whitened, noise_edge(len(sigma), moments.pixels))
         parts = (moments.mean, sigma, vectors, values - 1)
         return cls(*(part.astype(np.float32) for part in parts))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushcube.cube import Array, Floats
+from hushcube.stats.covariance import square
 from hushcube.tiling.threads import in_threads
 
 # Products are summed in float64 after each block, which also stays in the cache.
@@ -16,15 +17,22 @@ _BLOCK_SAMPLES = 500_000
 class Moments:
     pixels: int
     mean: Floats
-    # Centred, and divided by ``pixels``.
-    covariance: Floats
+    # The covariance, centred and divided by ``pixels``; of few pixels, its root.
+    scatter: Floats
+
+    @property
+    def covariance(self) -> Floats:
+        return square(self.scatter)
 
     @classmethod
     def of(cls, spectra: Floats) -> "Moments":
         """From (pixels, bands)."""
         pixels, bands = spectra.shape
-        if not pixels:
-            return cls(0, np.zeros(bands), np.zeros((bands, bands)))
+        if pixels < bands:
+            mean = spectra.sum(axis=0, dtype=np.float64) / max(pixels, 1)
+            root = spectra - mean
+            root /= np.sqrt(max(pixels, 1))
+            return cls(pixels, mean, root)
         step = max(_BLOCK_SAMPLES // bands, 4 * bands)
         probe = spectra[:: max(pixels // (4 * bands), 1)]
         origin = probe.mean(axis=0, dtype=np.float64)
@@ -42,21 +50,32 @@ class Moments:
         # A fixed number of runs, so that the sums do not depend on the number of threads.
         starts = np.arange(0, pixels, step)
         runs = in_threads(sums, np.array_split(starts, min(len(starts), 4)))
-        total, products = (np.sum(parts, axis=0) for parts in zip(*runs, strict=True))
+        total, products = runs.pop()
+        while runs:
+            more = runs.pop()
+            total, products = total + more[0], np.add(products, more[1], out=products)
         shift = total / pixels
-        return cls(pixels, origin + shift, products / pixels - np.outer(shift, shift))
+        products /= pixels
+        products -= np.outer(shift, shift)
+        return cls(pixels, origin + shift, products)
 
     @classmethod
     def pooled(cls, parts: Iterable["Moments"]) -> "Moments":
         remaining = iter(parts)
         total = next(remaining)
         for part in remaining:
-            if not part.pixels:
+            if not (part.pixels and total.pixels):
+                total = total if total.pixels else part
                 continue
             pixels = total.pixels + part.pixels
             share, gap = part.pixels / pixels, part.mean - total.mean
-            covariance = (1 - share) * (total.covariance + share * np.outer(gap, gap))
-            total = cls(pixels, total.mean + share * gap, covariance + share * part.covariance)
+            if len(total.scatter) + len(part.scatter) + 1 < len(gap):
+                earlier = np.sqrt(1 - share) * np.vstack([total.scatter, np.sqrt(share) * gap])
+                scatter = np.vstack([earlier, np.sqrt(share) * part.scatter])
+            else:
+                scatter = (1 - share) * (total.covariance + share * np.outer(gap, gap))
+                scatter += share * part.covariance
+            total = cls(pixels, total.mean + share * gap, scatter)
         return total
 
 

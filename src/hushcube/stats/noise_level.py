@@ -9,9 +9,9 @@ from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg
 
-from hushcube.cube import Array, Flags, Floats
+from hushcube.cube import Flags, Floats
+from hushcube.stats.covariance import diagonal, in_units, of_bands, square, strong_axes, twins
 from hushcube.stats.limits import spaced
 from hushcube.stats.moments import Moments
 from hushcube.tiling.threads import in_threads
@@ -20,8 +20,6 @@ from hushcube.tiling.threads import in_threads
 _FLOOR = 1e-6
 # With fewer bands, texture outranks what factors can explain: look at calm places only.
 _FEW_BANDS = 24
-# From here on it pays to compute only the eigenvectors that are needed.
-_MANY_BANDS = 150
 # How far the noise that bands leave may exceed what the finest detail allows, by chance and tails.
 _SLACK = 1.25
 _BOUND_PIXELS = 3000
@@ -45,34 +43,13 @@ def noise_edge(bands: int, pixels: int, margins: float = 1) -> float:
     return float((root**2 + margins * margin) / pixels)
 
 
-def strong_axes(covariance: Floats, least: float) -> tuple[Floats, Floats]:
-    """The eigenvalues above ``least`` and their vectors, strongest first."""
-    if len(covariance) < _MANY_BANDS:
-        values, vectors = np.linalg.eigh(covariance)
-    else:
-        values, vectors = linalg.eigh(covariance, subset_by_value=(least, np.inf))
-    strong = np.flatnonzero(values > least)[::-1]
-    return values[strong], vectors[:, strong]
-
-
-def twins(covariance: Floats) -> Array:
-    """For each band, the first band that it is a copy of: mostly itself."""
-    deviation = np.sqrt(np.maximum(np.diag(covariance), np.finfo(float).tiny))
-    alike = np.abs(covariance) >= (1 - 1e-11) * np.outer(deviation, deviation)
-    own = np.arange(len(covariance))
-    first = np.where(alike.any(axis=1), alike.argmax(axis=1), own)
-    # All bands being copies of one or two is a noise-free mixture, not a repeated band.
-    return first if len(np.unique(first)) > 2 else own
-
-
 def _interpolated(covariance: Floats) -> Flags:
     """Bands patched from their two neighbours, which would seem to leave all three no noise."""
-    bands = len(covariance)
+    bands = covariance.shape[1]
     if bands < 8:
         return np.zeros(bands, bool)
-    trios: Array = np.arange(bands - 2)[:, None] + np.array([0, 2, 1])
-    blocks = covariance[trios[:, :, None], trios[:, None, :]]
-    (a, ab, ay), (_, b, by), (_, _, y) = blocks.transpose(1, 2, 0)
+    own, beside, ab = (diagonal(covariance, offset) for offset in range(3))
+    a, y, b, ay, by = own[:-2], own[1:-1], own[2:], beside[:-1], beside[1:]
     left_by_one = y - np.maximum(ay**2 / a, by**2 / b)
     left = y - (b * ay**2 - 2 * ab * ay * by + a * by**2) / np.maximum(a * b - ab**2, 1e-15 * a * b)
     nearby = sliding_window_view(np.pad(left, 8, "reflect"), 17)
@@ -83,13 +60,13 @@ def _interpolated(covariance: Floats) -> Flags:
 
 def estimate_sigma(covariance: Floats, pixels: int, max_iter: int = 40) -> Floats:
     """Noise deviations from the centred covariance of ``pixels`` spectra; always positive."""
-    deviation = np.sqrt(np.maximum(np.diag(covariance), 0))
+    deviation = np.sqrt(np.maximum(diagonal(covariance), 0))
     first = twins(covariance)
     own = np.flatnonzero((first == np.arange(len(first))) & (deviation > 0))
-    own = own[~_interpolated(covariance[np.ix_(own, own)])]
+    own = own[~_interpolated(of_bands(covariance, own))]
     share = np.zeros(len(first))
     if len(own):
-        correlation = covariance[np.ix_(own, own)] / np.outer(deviation[own], deviation[own])
+        correlation = in_units(of_bands(covariance, own), deviation[own])
         share[own] = _unique_variance(correlation, max(pixels - 1, 1), max_iter)
     sigma: Floats = np.sqrt(np.maximum(share[first], _FLOOR**2)) * deviation
     if len(own) and (derived := ~np.isin(first, own) & (deviation > 0)).any():
@@ -98,23 +75,22 @@ def estimate_sigma(covariance: Floats, pixels: int, max_iter: int = 40) -> Float
 
 
 def _unique_variance(correlation: Floats, pixels: int, max_iter: int) -> Floats:
-    bands = len(correlation)
+    bands = correlation.shape[1]
     # More factors than this fit any covariance exactly (Ledermann's bound).
     most = int((2 * bands + 1 - np.sqrt(8 * bands + 1)) / 2 + 1e-9)
     most = min(most, pixels // 2)
     unique = np.ones(bands)
     if pixels > 1.2 * bands:
         # Regression on the other bands reads high, so no noise is taken for a factor at first.
-        inverse = np.linalg.inv(correlation + _FLOOR**2 * np.eye(bands))
+        inverse = np.linalg.inv(square(correlation) + _FLOOR**2 * np.eye(bands))
         unique = np.clip(pixels / (pixels - bands + 1) / np.abs(np.diag(inverse)), _FLOOR**2, 1)
     # A factor can swallow one band whole and leave it no noise; regression is rarely so far off.
     lowest = np.maximum(unique / 25 if pixels > 1.2 * bands else 0, _FLOOR**2)
     for _ in range(max_iter):
-        scale = np.sqrt(unique)
-        whitened = correlation / np.outer(scale, scale)
+        whitened = in_units(correlation, np.sqrt(unique))
         values, vectors = strong_axes(whitened, noise_edge(bands, pixels))
         values, weights = values[:most], vectors[:, :most] ** 2
-        left = np.maximum(np.diag(whitened) - weights @ values, 0)
+        left = np.maximum(diagonal(whitened) - weights @ values, 0)
         room = np.maximum(1 - weights.sum(axis=1), 0) * (1 - len(values) / pixels)
         updated = np.clip(unique * (left + 1e-6) / (room + 1e-6), lowest, 1)
         change, unique = np.abs(np.log(updated / unique)), updated
@@ -210,13 +186,13 @@ def present_spectra(tile: Floats, absent: Flags | None) -> Floats:
 
 def _by_factors(moments: Moments, tiles: Sequence[Patch]) -> Floats:
     bands = len(moments.mean)
-    rough = estimate_sigma(moments.covariance, moments.pixels) if bands < _FEW_BANDS else None
+    rough = estimate_sigma(moments.scatter, moments.pixels) if bands < _FEW_BANDS else None
     fine = Moments.pooled(Moments.of(finest_detail(*tile, rough)) for tile in tiles)
     if fine.pixels < max(2 * bands, 8):
-        return estimate_sigma(moments.covariance, moments.pixels)
-    sigma, bound = in_threads(lambda of: estimate_sigma(of.covariance, of.pixels), [moments, fine])
+        return estimate_sigma(moments.scatter, moments.pixels)
+    sigma, bound = in_threads(lambda of: estimate_sigma(of.scatter, of.pixels), [moments, fine])
     bound = np.maximum(bound, _FLOOR * sigma)
-    bound = np.maximum(bound, _FLOOR * np.sqrt(np.diag(moments.covariance)))
+    bound = np.maximum(bound, _FLOOR * np.sqrt(diagonal(moments.scatter)))
     # The bound comes from a quarter of the samples: use it only as far as it clearly differs.
     excess = np.log(sigma / bound) * np.sqrt(2 * fine.pixels)
     trust = np.clip((excess - 2) / 2, 0, 1)

@@ -10,10 +10,10 @@ from scipy import linalg, ndimage
 from hushcube.cube import Flags, Floats
 from hushcube.faults.stripes.lines import BLOCKS
 from hushcube.faults.stripes.profile import SCATTER_FREEDOM, Profile
+from hushcube.stats.covariance import strong_axes
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import ratio_limit, spread
 from hushcube.stats.moments import Moments
-from hushcube.stats.noise_level import strong_axes
 
 # With fewer bands, a few materials pass for many shapes.
 FEWEST_BANDS = 6

@@ -14,8 +14,8 @@ from scipy import ndimage
 from hushcube.compiled import kernel
 from hushcube.cube import Array, Flags, Floats
 from hushcube.methods.subspace.cells import regions, shapes
+from hushcube.stats.covariance import strong_axes
 from hushcube.stats.limits import normal_limit, spaced
-from hushcube.stats.noise_level import strong_axes
 from hushcube.tiling.threads import in_threads
 
 # Spectral filters: one band, then each the last smoothed by (1, 2, 1) at twice the spacing.
