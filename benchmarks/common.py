@@ -43,7 +43,7 @@ def mirrored_scene(shape, noise=8, faults=False):
     """A real AVIRIS cube mirrored out to any shape, with fresh noise in counts, as lazy int16.
 
     ``faults`` adds column gains of 2 %, makes the noise's variance grow with the signal, and puts
-    1 % of impulses into 11 bands.
+    1 % of impulses, at the ends of the band's range, into 11 bands.
     """
     import dask.array as da
     import numpy as np
@@ -55,6 +55,7 @@ def mirrored_scene(shape, noise=8, faults=False):
     side, plane = len(cube), np.pad(cube, ((0, len(cube)), (0, len(cube)), (0, 0)), "symmetric")
     gains = 1 + 0.02 * np.random.default_rng(0).standard_normal(shape[1:], np.float32)
     blinking = np.linspace(0, shape[2] - 1, 11).astype(int)
+    ends = np.array([cube.min(axis=(0, 1)), cube.max(axis=(0, 1))])[:, blinking]
 
     def block(block_info):
         top, bottom = block_info[None]["array-location"][0]
@@ -69,7 +70,7 @@ def mirrored_scene(shape, noise=8, faults=False):
             values = values + level * rng.standard_normal(values.shape, np.float32)
         if faults:
             row, col, band = np.nonzero(rng.random((*values.shape[:2], len(blinking))) < 0.01)
-            values[row, col, blinking[band]] = rng.choice([0, 8000], len(row))
+            values[row, col, blinking[band]] = ends[rng.integers(0, 2, len(row)), band]
         return np.rint(values).astype(np.int16)
 
     chunks = da.core.normalize_chunks((side, -1, -1), shape)

@@ -8,7 +8,7 @@ from scipy import ndimage
 from hushcube.cube import Array, Flags, Floats
 from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
-from hushcube.scene.lines import WIDEST_RUN, live_neighbours
+from hushcube.scene.lines import WIDEST_RUN, live_neighbours, step_stride, steps_along
 from hushcube.scene.tiles import Tile
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import spaced, spread, too_many
@@ -18,8 +18,6 @@ _NAMES = ("columns", "rows")
 # A step along a line is calm below this many standard deviations: a stuck element may still jitter.
 _CALM = 0.35
 _LEAST_CALM_SHARE = 0.9
-# So many steps of a long line settle the matter.
-_STEPS = 48
 # With fewer bands, a grey pixel has one value in all of them too often.
 _FEWEST_BANDS = 12
 
@@ -76,24 +74,25 @@ def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
     lines = np.moveaxis(evidence.tiles[0].values, axis, 0)
     near = (lines[1::2] - lines[:-1:2]).reshape(-1, shape[2])
     noise = np.minimum(evidence.model.residual_sigma, spread(spaced(near, 500)) / np.sqrt(2))
-    calm_limit, stride = _CALM * noise, max(shape[axis] // _STEPS, 1)
+    calm_limit, stride = _CALM * noise, step_stride(shape[axis])
+    # Coarse steps repeat a value by chance.
+    fine = noise > 0.7 * evidence.values.step
+    if not (rows := _rows_to_read(evidence, axis, calm_limit, fine)).any():
+        return None
 
     def count(tile: Tile) -> tuple[slice, Array, Floats]:
         """Per line and band: the steps that are valid, calm and nil; and the highest value."""
-        values = np.moveaxis(tile.values, axis, 0)
+        values, missing = np.moveaxis(tile.values, axis, 0), tile.missing
+        missing = None if missing is None else np.moveaxis(missing, axis, 0)
         first = -tile.window.slices[axis].start % stride
-        here, there = slice(first, -1, stride), slice(first + 1, None, stride)
-        sizes = np.abs(values[there] - values[here])
-        if (missing := tile.missing) is not None:
-            missing = np.moveaxis(missing, axis, 0)
-            sizes[missing[here] | missing[there]] = np.nan
+        sizes, here = steps_along(values, missing, first, stride), slice(first, -1, stride)
         kinds = (sizes >= 0, sizes <= calm_limit, sizes == 0)
         tallies = np.stack([kind.sum(axis=0, dtype=np.uint8) for kind in kinds])
         return tile.window.slices[1 - axis], tallies, values[here].max(axis=0, initial=-np.inf)
 
     tallies = np.zeros((3, shape[1 - axis], shape[2]), np.uint8)
     highest = np.full(tallies.shape[1:], -np.inf, np.float32)
-    for which, part, top in evidence.over(Window.whole(shape), count):
+    for which, part, top in evidence.over(Window.whole(shape), count, rows):
         tallies[:, which] += part
         highest[which] = np.maximum(highest[which], top)
     steps, calm, nil = tallies
@@ -101,12 +100,12 @@ def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
     # In most bands at once, jitter is the noise of a dark line, and a spectrum is paint.
     for at in np.flatnonzero(dead.sum(axis=1) > shape[2] / 2):
         dead[at] &= (nil[at] == steps[at]) & (np.ptp(highest[at, dead[at]]) == 0)
-    # Coarse steps repeat a value by chance, and a bright line saturates where other ground does.
+    # A bright line saturates where other ground does.
     values = evidence.values
     saturating = (values.piled > 1.2 * dead.mean(axis=0)) | (
         np.isfinite(values.ceiling).mean() > 0.4
     )
-    dead &= (noise > 0.7 * values.step) & ~(saturating & (highest >= values.ceiling))
+    dead &= fine & ~(saturating & (highest >= values.ceiling))
     line, band = np.nonzero(dead)
     before, after = (side[line, band] for side in live_neighbours(dead | (steps == 0)))
     # Shadow and saturation set in gradually, and a fault does not.
@@ -118,6 +117,17 @@ def detect_lines(evidence: Evidence, axis: int) -> Correction | None:
         return None
     bridged = DeadLines(axis, dead)
     return replace(bridged, model=evidence.after(bridged).model)
+
+
+def _rows_to_read(evidence: Evidence, axis: int, calm_limit: Floats, bands: Flags) -> Flags:
+    """Those that hold the columns' steps; or the rows that are calm in these bands, and nearby."""
+    scene = evidence.scene
+    if axis == 0:
+        return np.arange(scene.shape[0]) % step_stride(scene.shape[0]) < 2
+    assert scene.validity.row_steps is not None
+    steps = scene.validity.row_steps[:, scene.validity.usable]
+    calm = ((steps <= calm_limit * scene.units.scale) & bands).any(axis=1)
+    return np.asarray(ndimage.maximum_filter1d(calm, 2 * WIDEST_RUN + 3))
 
 
 def predict_again(evidence: Evidence, axis: int) -> Correction | None:

@@ -7,14 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from hushcube.cube import Array, Floats
+from hushcube.cube import Array, Flags, Floats
 from hushcube.faults.contract import Chain, Correction
 from hushcube.scene.tiles import Scene, Tile
 from hushcube.scene.values import Values
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import spaced
 from hushcube.stats.moments import neighbour_correlation
-from hushcube.tiling.threads import in_threads, thread_count
+from hushcube.tiling.threads import in_threads, streamed
 from hushcube.tiling.windows import Window, strips
 
 Result = TypeVar("Result")
@@ -113,15 +113,21 @@ class Evidence:
         shared = (self.model.strength > _LEAST_STRENGTH).any()
         return bool(shared and (self.photon_counts or not rounded))
 
-    def over(self, area: Window, work: Callable[[Tile], Result]) -> Iterator[Result]:
-        """What ``work`` makes of each strip of the corrected scene in ``area``, in order."""
+    def over(
+        self, area: Window, work: Callable[[Tile], Result], rows: Flags | None = None
+    ) -> Iterator[Result]:
+        """What ``work`` makes of each strip of the corrected scene in ``area``, in order.
+
+        ``rows`` marks those of the area's rows that must be among them; by default all.
+        """
         if self.tiles[0].window == area:
             yield work(self.tiles[0])
             return
+        wanted = np.ones(area.shape[0], bool) if rows is None else rows
+        runs = area.top + np.flatnonzero(np.diff(wanted, prepend=False, append=False))
         windows = [
-            Window(area.top + strip.top, area.top + strip.bottom, area.left, area.right)
-            for strip in strips((*area.shape, self.bands), _STRIP_SAMPLES, multiple=8)
+            Window(top + strip.top, top + strip.bottom, area.left, area.right)
+            for top, bottom in runs.reshape(-1, 2).tolist()
+            for strip in strips((bottom - top, area.shape[1], self.bands), _STRIP_SAMPLES, 8)
         ]
-        for start in range(0, len(windows), thread_count()):
-            batch = windows[start : start + thread_count()]
-            yield from in_threads(lambda part: work(self.chain.apply(self.scene.read(part))), batch)
+        yield from streamed(lambda part: work(self.chain.apply(self.scene.read(part))), windows)

@@ -2,10 +2,42 @@
 
 import numpy as np
 
-from hushcube.cube import Array, Flags
+from hushcube.cube import Array, Flags, Floats
 
 # Runs of dead lines are at most this wide. A wider calm strip is part of the scene, or fill.
 WIDEST_RUN = 8
+# So many steps of a long line show whether it is dead.
+_STEPS = 48
+
+
+def step_stride(length: int) -> int:
+    """How far apart the steps from one pixel to the next are taken along a line."""
+    return max(length // _STEPS, 1)
+
+
+def steps_along(values: Array, missing: Flags | None, first: int, stride: int) -> Floats:
+    """The sizes of some steps down the first axis; NaN where a sample is missing."""
+    here, there = slice(first, -1, stride), slice(first + 1, None, stride)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sizes: Floats = np.abs(
+            np.subtract(values[there], values[here], dtype=np.result_type(values, "f4"))
+        )
+    if missing is not None:
+        sizes[missing[here] | missing[there]] = np.nan
+    return sizes
+
+
+def row_steps(stored: Array, missing: Flags | None) -> Floats:
+    """For each row and band, the size that three quarters of its valid steps stay within."""
+    missing = None if missing is None else missing.swapaxes(0, 1)
+    sizes = steps_along(stored.swapaxes(0, 1), missing, 0, step_stride(stored.shape[1]))
+    sizes = np.moveaxis(sizes, 0, 2).copy()
+    if not sizes.size:
+        return np.full(sizes.shape[:2], np.nan, np.float32)
+    sizes.sort(axis=2)
+    count = sizes.shape[2] - (0 if missing is None else np.isnan(sizes).sum(axis=2, keepdims=True))
+    places = np.broadcast_to(np.maximum(3 * count - 1, 0) // 4, (*sizes.shape[:2], 1))
+    return np.take_along_axis(sizes, places, 2)[..., 0]
 
 
 def without_thin_lines(fill: Flags) -> Flags:

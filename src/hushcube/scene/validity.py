@@ -7,7 +7,7 @@ import numpy as np
 
 from hushcube.cube import Array, Cube, Flags, Floats
 from hushcube.missing import declared_missing
-from hushcube.scene.lines import without_thin_lines
+from hushcube.scene.lines import row_steps, without_thin_lines
 from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, strips
 
@@ -39,6 +39,8 @@ class Validity:
     has_gaps: bool
     # Values that mark missing samples although the cube does not say so.
     fill_values: tuple[float, ...]
+    # The ``row_steps`` of all the bands, which spare the search for dead rows a pass of its own.
+    row_steps: Floats | None = None
 
     def missing(self, cube: Cube, stored: Array, window: Window) -> Flags | None:
         """True where a stored sample is declared missing or is one of the ``fill_values``."""
@@ -69,6 +71,7 @@ class _Strip:
     absent: Flags
     # Stored spectra along the left and right edges, with NaN where missing.
     edges: tuple[Floats, Floats]
+    row_steps: Floats
 
 
 def find_validity(cube: Cube) -> Validity:
@@ -104,6 +107,7 @@ def find_validity(cube: Cube) -> Validity:
         fill_pixels=0 if fill is None else int(fill.sum()),
         has_gaps=any(part.gaps[usable].any() for part in parts),
         fill_values=fill_values,
+        row_steps=np.concatenate([part.row_steps for part in parts]),
     )
 
 
@@ -169,18 +173,17 @@ def _scan_strip(
         filled = np.broadcast_to(fill[window.slices][..., None], stored.shape)
         missing = filled if missing is None else missing | filled
     counts = np.full(stored.shape[2], stored[..., 0].size)
+    lines = (left, right), row_steps(stored, missing)
     if missing is None:
         low, high = stored.min(axis=0).min(axis=0), stored.max(axis=0).max(axis=0)
         absent, gaps = np.zeros(window.shape, bool), np.zeros(len(counts), bool)
-        return _Strip(low.astype(float), high.astype(float), counts, gaps, absent, (left, right))
+        return _Strip(low.astype(float), high.astype(float), counts, gaps, absent, *lines)
     limits = np.finfo(stored.dtype) if stored.dtype.kind == "f" else np.iinfo(stored.dtype)
     low = np.where(missing, limits.max, stored).min(axis=0).min(axis=0).astype(float)
     high = np.where(missing, limits.min, stored).max(axis=0).max(axis=0).astype(float)
     absent = np.asarray((missing | ~good).all(axis=2))
     counts -= missing.sum(axis=0, dtype=np.int32).sum(axis=0)
-    return _Strip(
-        low, high, counts, np.asarray(missing[~absent].any(axis=0)), absent, (left, right)
-    )
+    return _Strip(low, high, counts, np.asarray(missing[~absent].any(axis=0)), absent, *lines)
 
 
 def _edge(stored: Array, missing: Flags | None, line: tuple[slice | int, slice | int]) -> Floats:

@@ -47,7 +47,7 @@ def of_bands(covariance: Floats, bands: Array) -> Floats:
     if len(bands) == covariance.shape[1]:
         return covariance
     if not is_root(covariance):
-        return covariance[np.ix_(bands, bands)]
+        return np.asarray(covariance[np.ix_(bands, bands)])
     root = covariance[:, bands]
     return np.asarray(root if is_root(root) else root.T @ root)
 

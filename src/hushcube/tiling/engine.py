@@ -16,7 +16,7 @@ from hushcube.cube import Array
 from hushcube.errors import MissingExtraError, OptionError
 from hushcube.tiling.blend import Blender, Mix, blend, contributors, cut, finished_window
 from hushcube.tiling.layout import Layout
-from hushcube.tiling.threads import at_most, single_threaded_blas
+from hushcube.tiling.threads import alone, single_threaded_blas
 from hushcube.tiling.windows import Window
 
 log = logging.getLogger(__name__)
@@ -43,16 +43,11 @@ def run_tiles(layout: Layout, work: Work, mix: Mix, emit: Emit, client: Any = No
         _run_on_threads(layout.windows, work, take, layout.workers)
 
 
-def _alone(work: Work, *arguments: Any) -> Any:
-    with at_most(1):
-        return work(*arguments)
-
-
 def _run_on_threads(windows: list[Window], work: Work, take: Emit, workers: int) -> None:
     from dask.threaded import get
 
     def compute(index: int, *_: None) -> Any:
-        return _alone(work, windows[index])
+        return alone(work, windows[index])
 
     def hand_over(index: int, tile: Array, *_: None) -> None:
         take(windows[index], tile)
@@ -92,7 +87,7 @@ def _run_on_cluster(windows: list[Window], work: Work, take: Emit, client: Any) 
             room = 2 * max(sum(client.nthreads().values()), 1)
             while waiting and len(running) < room:
                 window = waiting.popleft()
-                running.append((window, client.submit(_alone, shared, window, pure=False)))
+                running.append((window, client.submit(alone, shared, window, pure=False)))
             window, future = running.popleft()
             tile = _result(future, client)
         take(window, tile)
@@ -139,7 +134,7 @@ def lazy_tiles(layout: Layout, work: Work, mix: Mix, source: Any, dtype: np.dtyp
 
     shared = delayed(work, traverse=False)
     blocks = {
-        window: delayed(_alone)(shared, window, source[layout.context(window).slices])
+        window: delayed(alone)(shared, window, source[layout.context(window).slices])
         for window in layout.windows
     }
 

@@ -4,11 +4,12 @@ import math
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from hushcube.quota import granted_cores
@@ -70,12 +71,29 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     if count <= 1:
         return [work(item) for item in items]
 
-    def alone(item: Item) -> Result:
-        with at_most(1):
-            return work(item)
-
     with single_threaded_blas(), ThreadPoolExecutor(count) as pool:
-        return list(pool.map(alone, items))
+        return list(pool.map(partial(alone, work), items))
+
+
+def streamed(work: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    """As ``in_threads``, but few results are held, and the caller works on each meanwhile."""
+    count, waiting = min(thread_count(), len(items)), deque[Future[Result]]()
+    if count <= 1:
+        yield from map(work, items)
+        return
+    with single_threaded_blas(), ThreadPoolExecutor(count) as pool:
+        for item in items:
+            waiting.append(pool.submit(alone, work, item))
+            if len(waiting) > count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def alone(work: Callable[..., Result], *arguments: Any) -> Result:
+    """Call ``work`` as one thread of many, which starts no more."""
+    with at_most(1):
+        return work(*arguments)
 
 
 def in_blocks(work: Callable[[slice], Any], shape: tuple[int, ...]) -> None:
