@@ -5,6 +5,7 @@ sample's prediction is linear in the sample, and so stays unbiased however few t
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -32,7 +33,7 @@ _FEW_PHOTONS = 2
 _PIXELS = 8000
 
 # Per band: the mean, the growth, the steepest slope, and the least level that counts.
-Law = tuple[Floats, Floats, Floats, Floats]
+Laws = tuple[Floats, Floats, Floats, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +55,10 @@ class ShotNoise(Correction):
         if np.median(self.variance * self.growth**2) > 1 / _FEW_PHOTONS:
             point, doubt = ndimage.gaussian_filter(point, (1, 1, 0), truncate=3), doubt / 2
         evened, bands = np.empty_like(point), len(self.growth)
-        law = self.model.mean, self.growth, self.steepest, np.float32(1e-6) * self.model.sigma
+        laws = self.model.mean, self.growth, self.steepest, np.float32(1e-6) * self.model.sigma
         arrays = [part.reshape(-1, bands) for part in (tile.values, point, doubt, evened)]
         width = 4 * np.sqrt(self.variance)
-        in_blocks(lambda at: _even_out(law, width, *(a[at] for a in arrays)), arrays[0].shape)
+        in_blocks(lambda at: _even_out(laws, width, *(a[at] for a in arrays)), arrays[0].shape)
         shift, scale = point, doubt
 
         def undo(values: Floats) -> Floats:
@@ -76,29 +77,29 @@ class ShotNoise(Correction):
         return Finding("signal_dependent_noise", data, what, "evened out for filtering")
 
 
-@kernel(fastmath=True, inline="always")
-def _deviation(law: Law, band: int, level: float, doubt: np.float32) -> float:
+@kernel(fastmath=True)
+def _deviation(law: tuple[Any, Any, Any, Any], level: Any, doubt: Any) -> Any:
     """Relative to that at the mean. A level is never taken for lower than its own error."""
     mean, growth, steepest, darkest = law
-    ratio = max(np.float32(1) + growth[band] * (level - mean[band]), growth[band] * np.sqrt(doubt))
-    ratio = min(ratio, max(level, darkest[band]) * steepest[band])
-    deviation: float = np.sqrt(max(ratio, np.float32(_LEAST_VARIANCE)))
-    return deviation
+    ratio = max(np.float32(1) + growth * (level - mean), growth * np.sqrt(doubt))
+    ratio = min(ratio, max(level, darkest) * steepest)
+    return np.sqrt(max(ratio, np.float32(_LEAST_VARIANCE)))
 
 
 @kernel(fastmath=True)
 def _even_out(
-    law: Law, width: Floats, values: Floats, points: Floats, doubts: Floats, evened: Floats
+    laws: Laws, width: Floats, values: Floats, points: Floats, doubts: Floats, evened: Floats
 ) -> None:
     """Turn the ``points`` and their ``doubts`` into the shift and the scale of each sample."""
-    mean, one, sure = law[0], np.float32(1), np.float32(0)
+    (mean, growth, steepest, darkest), one, sure = laws, np.float32(1), np.float32(0)
     for pixel in range(len(values)):
         for band in range(len(width)):
             value, point = values[pixel, band], points[pixel, band]
+            law = mean[band], growth[band], steepest[band], darkest[band]
             # A prediction that the sample plainly contradicts, as at a lone dark pixel, gives way.
-            reach = _deviation(law, band, max(point, value), sure) * width[band]
+            reach = _deviation(law, max(point, value), sure) * width[band]
             point = min(max(point, value - reach), value + reach)
-            scale = _deviation(law, band, point, doubts[pixel, band])
+            scale = _deviation(law, point, doubts[pixel, band])
             # The root at that point, written so that no growth is the identity.
             shift = point - (point - mean[band]) * (scale + scale) / (scale + one)
             points[pixel, band], doubts[pixel, band] = shift, scale

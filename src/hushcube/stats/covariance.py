@@ -5,12 +5,11 @@ A covariance here is either the square matrix or, for fewer samples than bands, 
 """
 
 import numpy as np
-from scipy import linalg
 
 from hushcube.cube import Array, Floats
 
-# From this size it pays to compute only the eigenvectors that are needed, and from this to iterate.
-_LARGE, _VERY_LARGE = 150, 600
+# From this size it pays to seek only the axes that are needed.
+_LARGE = 500
 # Of the Krylov iteration: the vectors added in a step, and the steps in which an axis just above
 # the noise comes to the surface.
 _BLOCK, _FEWEST_STEPS = 16, 8
@@ -78,12 +77,8 @@ def strong_axes(covariance: Floats, least: float) -> tuple[Floats, Floats]:
         values, vectors = strong_axes(covariance @ covariance.T, least)
         real = values > _ROUNDING * values.max(initial=0)
         return values[real], covariance.T @ vectors[:, real] / np.sqrt(values[real])
-    if len(covariance) < _LARGE:
-        values, vectors = np.linalg.eigh(covariance)
-    elif len(covariance) >= _VERY_LARGE and (found := _by_iteration(covariance, least)):
-        values, vectors = found
-    else:
-        values, vectors = linalg.eigh(covariance, subset_by_value=(least, np.inf))
+    found = _by_iteration(covariance, least) if len(covariance) >= _LARGE else None
+    values, vectors = found or np.linalg.eigh(covariance)
     strong = np.flatnonzero(values > least)[::-1]
     return values[strong], vectors[:, strong]
 
@@ -91,7 +86,7 @@ def strong_axes(covariance: Floats, least: float) -> tuple[Floats, Floats]:
 def _by_iteration(matrix: Floats, least: float) -> tuple[Floats, Floats] | None:
     """Block Krylov iteration (Musco and Musco 2015). None if too many axes are strong to pay."""
     size, rng = len(matrix), np.random.default_rng(0)
-    steps = size // 3 // _BLOCK
+    steps = size // 2 // _BLOCK
     basis, images = np.empty((2, steps * _BLOCK, size))
     small, block = np.zeros((len(basis), len(basis))), rng.standard_normal((_BLOCK, size))
     for step in range(1, steps + 1):
