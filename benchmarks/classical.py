@@ -16,12 +16,15 @@ from suites import mpsnr
 from tensorly.decomposition import parafac, tucker
 
 import hushcube as hc
+from hushcube.samples import indian_pines
 
 SIGMA = 0.1
 
 
 def tensorly_cp(tensor, rank):
-    return tensorly.cp_to_tensor(parafac(tensor, rank, n_iter_max=50, random_state=0))
+    # Its default start, from singular vectors, takes longer than all the sweeps.
+    fit = parafac(tensor, rank, n_iter_max=50, init="random", random_state=0)
+    return tensorly.cp_to_tensor(fit)
 
 
 def tensorly_pca_cp(noisy, ranks):
@@ -45,25 +48,33 @@ def skimage_nl_means(noisy):
     return denoise_nl_means(noisy, patch_size=5, patch_distance=3, h=0.6 * SIGMA, sigma=SIGMA)
 
 
-# Method, shape, its options (the peer takes the same values), peer, the peer's repeats.
+def mirrored_pines(rows, cols, bands):
+    cube = indian_pines().data[..., :bands].astype(np.float32)
+    cube = (cube - cube.min(axis=(0, 1))) / np.ptp(cube, axis=(0, 1))
+    return np.pad(cube, ((0, rows - len(cube)), (0, cols - cube.shape[1]), (0, 0)), "symmetric")
+
+
+# Method, scene, shape, its options (the peer takes the same values), peer, the peer's repeats.
 RACES = (
-    ("pca-cp", (256, 256, 191), {"ranks": (240, 22)}, tensorly_pca_cp, 1),
-    ("tucker", (145, 145, 191), {"ranks": (100, 100, 8)}, tensorly_tucker, 2),
-    ("parafac", (145, 145, 191), {"rank": 100}, tensorly_cp, 1),
-    ("mnf", (100, 100, 191), {}, spectral_mnf, 3),
-    ("mnf", (256, 256, 191), {}, spectral_mnf, 3),
-    ("mnf", (800, 800, 191), {}, spectral_mnf, 2),
-    ("anlm3d", (100, 100, 100), {}, skimage_nl_means, 1),
+    ("pca-cp", mirrored_pines, (256, 256, 191), {"ranks": (240, 22)}, tensorly_pca_cp, 2),
+    ("pca-cp", mosaic, (256, 256, 191), {"ranks": (240, 22)}, tensorly_pca_cp, 2),
+    ("tucker", mosaic, (145, 145, 191), {"ranks": (100, 100, 8)}, tensorly_tucker, 2),
+    ("parafac", mosaic, (145, 145, 191), {"rank": 100}, tensorly_cp, 1),
+    ("mnf", mosaic, (100, 100, 191), {}, spectral_mnf, 3),
+    ("mnf", mosaic, (256, 256, 191), {}, spectral_mnf, 3),
+    ("mnf", mosaic, (800, 800, 191), {}, spectral_mnf, 2),
+    ("anlm3d", mosaic, (100, 100, 100), {}, skimage_nl_means, 1),
 )
 
 
-def race(method, shape, options, peer, repeats):
-    clean = mosaic(*shape)
+def race(method, scene, shape, options, peer, repeats):
+    clean = scene(*shape)
     noisy = clean + SIGMA * np.random.default_rng(0).standard_normal(shape, np.float32)
     ours, result = best_time(lambda: hc.denoise(noisy, method, **options))
     theirs, expected = best_time(lambda: peer(noisy, **options), repeats)
     print(
-        f"{method:8} {shape!s:16} ours {ours:6.3f} s {mpsnr(result, clean):.2f} dB, "
+        f"{method:8} {scene.__name__:14} {shape!s:16} "
+        f"ours {ours:6.3f} s {mpsnr(result, clean):.2f} dB, "
         f"peer {theirs:6.3f} s {mpsnr(expected, clean):.2f} dB: {theirs / ours:.1f} times faster",
         flush=True,
     )
