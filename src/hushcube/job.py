@@ -115,23 +115,20 @@ class Job:
     def _put_masks_back(
         self, filtered: Floats, stored: Array, tile: Tile, kept: tuple[slice, slice]
     ) -> Array:
-        usable, stored = self.scene.validity.usable, stored[kept]
+        runs, stored = self.scene.validity.runs, stored[kept]
         values = self.scene.units.to_stored(filtered)
         if self.fill:
-            values, usable = self._with_bad_bands(values), np.arange(stored.shape[2])
+            values, runs = self._with_bad_bands(values), [(slice(None), slice(None))]
         cleaned = to_stored(values, self.dtype, self.nodata)
         missing = tile.missing
         if self.fill:
-            missing = None if tile.absent is None else tile.absent[..., None].repeat(len(usable), 2)
-        if missing is None and len(usable) == stored.shape[2]:
+            missing = None if tile.absent is None else tile.absent[..., None]
+        if missing is None and cleaned.shape == stored.shape:
             return cleaned
         result = self._as_output(stored)
-        # Runs of neighbouring bands copy as slices, several times faster than a list of bands.
-        starts = np.flatnonzero(np.diff(usable, prepend=-2) != 1)
-        for start, stop in zip(starts, [*starts[1:], len(usable)], strict=True):
-            valid = True if missing is None else ~missing[kept][..., start:stop]
-            bands = result[..., usable[start] : usable[stop - 1] + 1]
-            np.copyto(bands, cleaned[..., start:stop], where=valid)
+        for among_all, among_usable in runs:
+            valid = True if missing is None else ~missing[kept][..., among_usable]
+            np.copyto(result[..., among_all], cleaned[..., among_usable], where=valid)
         return result
 
     def _with_bad_bands(self, values: Floats) -> Floats:

@@ -157,12 +157,11 @@ class Scene:
 
     def tile(self, stored: Array, window: Window) -> Tile:
         """The tile for samples that the caller has read already."""
-        usable, absent = self.validity.usable, self.validity.absent(window)
-        every_band = len(usable) == stored.shape[2]
-        values = self.units.to_working(stored if every_band else stored.take(usable, axis=2))
+        absent = self.validity.absent(window)
+        values = self.units.to_working(self.validity.of_usable(stored))
         gaps = self.validity.missing(self.cube, stored, window) if self.validity.has_gaps else None
         if gaps is not None:
-            gaps = gaps if every_band else gaps.take(usable, axis=2)
+            gaps = self.validity.of_usable(gaps)
             if absent is not None:
                 gaps[absent] = False
             gaps = gaps if gaps.any() else None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -51,6 +52,24 @@ class Validity:
         bad = self.bad_bands | dict.fromkeys(self.usable[bands].tolist(), reason)
         usable, low, high = (np.delete(part, bands) for part in (self.usable, self.low, self.high))
         return replace(self, bad_bands=bad, usable=usable, low=low, high=high)
+
+    @property
+    def runs(self) -> list[tuple[slice, slice]]:
+        """Each run of adjacent usable bands, among all the bands and among the usable ones.
+
+        Slices copy several times faster than a list of bands.
+        """
+        usable, starts = self.usable, np.flatnonzero(np.diff(self.usable, prepend=-2) != 1)
+        return [
+            (slice(usable[start], usable[stop - 1] + 1), slice(start, stop))
+            for start, stop in pairwise([*starts, len(usable)])
+        ]
+
+    def of_usable(self, samples: Array) -> Array:
+        """The usable bands of a (rows, cols, bands) array: itself, if all are."""
+        if not self.bad_bands:
+            return samples
+        return np.concatenate([samples[..., run] for run, _ in self.runs], axis=2)
 
     def absent(self, window: Window) -> Flags | None:
         """True at pixels with no valid sample; None if the window has no such pixel."""
@@ -210,7 +229,9 @@ def _find_fill(cube: Cube, varying: Flags, parts: list[_Strip]) -> Flags | None:
     def matches(window: Window) -> tuple[Flags, Flags]:
         """The pixels that have such a spectrum, and those that share much of one."""
         stored = np.asarray(cube.data[window.slices])
-        shares = np.max([(stored[..., bands] == spectrum).mean(axis=2) for spectrum in spectra], 0)
+        chosen = stored.take(bands, axis=2)
+        alike = (chosen == spectrum.astype(stored.dtype) for spectrum in spectra)
+        shares = np.max([part.sum(axis=2, dtype=np.int32) for part in alike], axis=0) / len(bands)
         missing = declared_missing(cube, stored, window)
         if missing is not None:
             shares[missing[..., bands].any(axis=2)] = 0
