@@ -30,3 +30,23 @@ def psnr(estimate, clean):
 def repairs(cube):
     """The sentences of the survey's findings, less those on what it leaves alone."""
     return [found.sentence() for found in hc.survey(cube).findings if found.key != "left_alone"]
+
+
+class LineCamera:
+    """12 bits, with read noise of 4 counts, shot noise, vignetting and a fixed pattern."""
+
+    def __init__(self, cols=40, bands=31, peak=1500, pattern=0.01, seed=0):
+        self.rng = np.random.default_rng(seed)
+        light = np.outer(np.cos(np.linspace(-0.8, 0.6, cols)) ** 4, np.linspace(0.3, 1, bands))
+        self.response = peak * light * self.rng.normal(1, pattern, light.shape)
+        self.offset = self.rng.normal(100, 300 * pattern, light.shape)
+        self.read_noise = np.full(light.shape, 4.0)
+
+    def record(self, reflectance):
+        light = 0.5 * self.rng.poisson(2 * reflectance.clip(0) * self.response)
+        counts = self.offset + light + self.read_noise * self.rng.normal(size=light.shape)
+        return np.rint(counts).clip(0, 4095).astype(np.uint16)
+
+    def references(self, frames=10):
+        lines = np.ones((frames, 1, 1))
+        return {"dark": self.record(0 * lines), "white": self.record(lines)}

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hushcube.flags import Flag
     from hushcube.formats import read, write
     from hushcube.methods.listing import list_methods
-    from hushcube.pipeline import Restoration, denoise, restore, survey
+    from hushcube.pipeline import Restoration, denoise, restore, shared_survey, survey
 
 __all__ = [
     "Cube",
@@ -41,6 +41,7 @@ __all__ = [
     "read",
     "report",
     "restore",
+    "shared_survey",
     "survey",
     "write",
 ]
@@ -61,6 +62,7 @@ _HOMES = {
     "read": "formats",
     "Restoration": "pipeline",
     "restore": "pipeline",
+    "shared_survey": "pipeline",
     "survey": "pipeline",
     "write": "formats",
 }

@@ -22,7 +22,7 @@ from hushcube.formats.stamp import Stamp
 from hushcube.formats.writing import draft_writer, files_of
 from hushcube.layers import Layer, layer_like
 from hushcube.missing import declared_missing
-from hushcube.run import Recipe, prepare
+from hushcube.run import Recipe, calibrated, prepare
 from hushcube.tiling.engine import connect
 from hushcube.tiling.windows import Window
 
@@ -33,7 +33,7 @@ _READ_ONCE_BYTES = 16_000_000
 # A layer this small is kept for the companions, which would otherwise run the filter again.
 _HELD_BYTES = 44_000_000
 # The settings that may name a file to read.
-_FILE_SETTINGS = ("keep", "weights")
+_FILE_SETTINGS = ("keep", "weights", "survey", "sigma", "dark", "white")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,7 @@ class Outcome:
     """What ``denoise_file`` wrote, its diagnosis of the input, and what it did in plain words.
 
     ``flags`` and ``uncertainty`` compute a ``[rows, cols]`` window from the input when it is read.
+    ``noisy`` is the cube that was filtered: the input, calibrated if references were given.
     """
 
     path: Path
@@ -48,6 +49,7 @@ class Outcome:
     notes: list[str]
     flags: Raster = field(repr=False)
     uncertainty: Raster = field(repr=False)
+    noisy: Cube = field(repr=False)
 
 
 # Writes one more file at the path, from the outcome and the denoised cube.
@@ -91,6 +93,7 @@ def denoise_file(
     )
     path = default_output(cube) if output is None else Path(output)
     recipe = Recipe.of(method, **settings)
+    cube, camera = calibrated(cube, recipe.dark, recipe.white)
     asked = {"residual": residual, "flags": flags, "uncertainty": uncertainty}
     sides = {name: Path(place) for name, place in asked.items() if place is not None}
     documents = {atomic.absolute(place): write for place, write in (companions or {}).items()}
@@ -108,7 +111,7 @@ def denoise_file(
             progress("Surveying", 0, 1)
             if math.prod(cube.shape) * cube.data.dtype.itemsize <= _READ_ONCE_BYTES:
                 cube = replace(cube, data=np.asarray(cube.data))
-            run = prepare(cube, recipe)
+            run = prepare(cube, recipe, camera)
             writer = stack.enter_context(draft_writer(publication, path, run.like))
             side_writers = {
                 name: stack.enter_context(draft_writer(publication, at, layer_like(run.like, name)))
@@ -140,7 +143,7 @@ def denoise_file(
 
             progress("Denoising", 0, total)
             run.stream(emit, tuple(layers.keys() & {*sides, *held}), client)
-        outcome = Outcome(path, run.survey, run.notes, **layers | held)
+        outcome = Outcome(path, run.survey, run.notes, **layers | held, noisy=cube)
         for place, write in documents.items():
             progress(f"Writing {place.name}", 0, 1)
             write(publication.drafts([place])[0], outcome, writer.written())
@@ -149,9 +152,11 @@ def denoise_file(
 
 
 def files_named_in(settings: Mapping[str, Any]) -> list[Path]:
-    """What a run reads besides its cube: targets, weights, and the other half of an ENVI pair."""
+    """What a run reads besides its cube, with the other half of each ENVI pair."""
     given = [settings.get(name) for name in _FILE_SETTINGS]
     files = [atomic.absolute(path) for path in given if isinstance(path, str | PathLike)]
+    # Text may also be a number for sigma.
+    files = list(filter(Path.exists, files))
     for file in list(filter(Path.is_file, files)):
         if header := file if file.suffix.lower() == ".hdr" else envi.header_of(file):
             files += [header, *envi.data_files(header)]

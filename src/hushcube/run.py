@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from hushcube._version import __version__
 from hushcube.band_axis import warn_if_misplaced
+from hushcube.calibration.camera import Camera
 from hushcube.cube import Array, Cube
 from hushcube.errors import InputError, OptionError
 from hushcube.estimation import Estimate, Survey, estimate
@@ -24,7 +27,6 @@ from hushcube.methods.contract import Footprint
 from hushcube.methods.options import check_options
 from hushcube.methods.table import find_method
 from hushcube.options import spell
-from hushcube.scene.naming import name_bands
 from hushcube.scene.validity import Validity
 from hushcube.targets import protect_targets
 from hushcube.tiling.engine import run_tiles
@@ -42,6 +44,8 @@ from hushcube.tiling.windows import Window
 log = logging.getLogger(__name__)
 
 Signatures = ArrayLike | str | PathLike[str]
+Sigma = ArrayLike | str | PathLike[str]
+Lent = Survey | str | PathLike[str]
 Repair = bool | str | Iterable[str]
 
 # By default the noise that is left in adds this share to the squared error, or 0.06 dB. It keeps
@@ -62,8 +66,8 @@ class Recipe:
 
     method: str = "auto"
     options: dict[str, Any] = field(default_factory=dict)
-    survey: Survey | None = None
-    sigma: ArrayLike | None = None
+    survey: Lent | None = None
+    sigma: Sigma | None = None
     strength: float | None = None
     repair: Repair | None = None
     stripes: str | float | None = None
@@ -71,6 +75,8 @@ class Recipe:
     keep: Signatures | None = None
     dtype: DTypeLike | None = None
     memory: int | str | None = None
+    dark: Any = None
+    white: Any = None
 
     @classmethod
     def of(cls, method: str, **settings: Any) -> "Recipe":
@@ -113,7 +119,8 @@ class Run:
         run_tiles(job.layout, work, job.mix, take, client)
         if given_back:
             where = " in some tiles" * (len(job.layout.windows) > 1)
-            self.say(f"Given back unfiltered{where}, to avoid harm: {name_bands(given_back)}.")
+            bands = self.survey.names(given_back)
+            self.say(f"Given back unfiltered{where}, to avoid harm: {bands}.")
         self.conclude(float(np.mean(removed)) if removed else None)
 
     def say(self, note: str) -> None:
@@ -122,10 +129,9 @@ class Run:
 
     def conclude(self, removed: float | None) -> None:
         """Sum the run up. ``removed`` is the typical share of the noise's variance that went."""
-        if (how := self.job.filter) is None:
+        if (how := self.job.filter) is None or self.survey.typical is None:
             return
-        sigma, snr = self.survey.sigma, self.survey.snr
-        noise, ratio = np.median(sigma[sigma > 0]), np.nanmedian(snr)
+        noise, ratio = self.survey.typical
         line = f"Noise {noise:.3g} (SNR {ratio:.3g}) in the median band"
         error = how.plan.expected_error()
         if removed is not None and removed < 0.1:
@@ -135,11 +141,22 @@ class Run:
                 abs(1 - (removed or 0)) if error is None else error + (1 - error) * how.leftover**2
             )
             line += f"; estimated gain in SNR {-10 * np.log10(np.clip(error, 1e-3, 1)):.1f} dB"
-        self.say(f"{line}; repairs: {', '.join(_repairs_made(self.survey)) or 'none'}.")
+        self.say(f"{line}; repairs: {', '.join(self.survey.repairs) or 'none'}.")
 
 
-def prepare(cube: Cube, recipe: Recipe, bare: bool = False) -> Run:
-    """``bare`` says that the cube is only an array, whose integers are no file's storage."""
+def calibrated(
+    cube: Cube, dark: Any, white: Any, band_axis: int | None = None
+) -> tuple[Cube, Camera | None]:
+    """The cube that a run starts from, and what the references say if there are any."""
+    camera = Camera.of(cube, dark, white, band_axis)
+    return cube if camera is None else camera.calibrate(cube), camera
+
+
+def prepare(cube: Cube, recipe: Recipe, camera: Camera | None = None, bare: bool = False) -> Run:
+    """``cube`` and ``camera`` are what ``calibrated`` gave for the recipe's references.
+
+    ``bare`` says that the cube is only an array, whose integers are no file's storage.
+    """
     method, fill, strength = find_method(recipe.method), recipe.fill, recipe.strength
     options = check_options(method, recipe.options)
     repair = method.repairs if recipe.repair is None else recipe.repair
@@ -151,7 +168,12 @@ def prepare(cube: Cube, recipe: Recipe, bare: bool = False) -> Run:
         raise OptionError(f"strength must lie between 0 and 1, not {strength!r}")
     if cube.shape[2] == 1:
         raise InputError("this is a 2-D image of one band: hushcube needs a cube of several bands")
-    found = survey_cube(cube, budget, repair, recipe.stripes, recipe.sigma, recipe.survey)
+    sigma, like = _sigma(recipe.sigma, cube), recipe.survey
+    like = Survey.load(like) if isinstance(like, str | PathLike) else like
+    found = survey_cube(cube, budget, repair, recipe.stripes, sigma, like, camera)
+    # Any noise that is left in lies outside a shared basis.
+    if strength is None and like is not None and like.basis is not None:
+        strength = 1
     notes, how, footprint = found.survey.notes(fill), None, method.footprint
     if found.statistics is None or found.values is None:
         notes.append("No band varies, so there is nothing to denoise.")
@@ -186,9 +208,9 @@ def prepare(cube: Cube, recipe: Recipe, bare: bool = False) -> Run:
     _warn_of_loss(found.scene.validity, cube.data.dtype, dtype)
     chosen: dict[str, Any] = {
         "repair": bool(repair),
-        "repaired": tuple(_repairs_made(found.survey)) or None,
+        "repaired": tuple(found.survey.repairs) or None,
     }
-    chosen |= {"sigma": recipe.sigma, "strength": strength, "stripes": recipe.stripes}
+    chosen |= {"sigma": sigma, "strength": strength, "stripes": recipe.stripes}
     chosen |= {
         "fill": fill or None,
         **options,
@@ -209,14 +231,16 @@ def survey_cube(
     stripes: str | float | None = None,
     sigma: ArrayLike | None = None,
     like: Survey | None = None,
+    camera: Camera | None = None,
+    spectra: bool = False,
 ) -> Estimate:
     if not isinstance(like, Survey | None):
-        raise OptionError("survey must be what hushcube.survey() returned")
+        raise OptionError("survey must be what hushcube.survey() returned, or a saved survey")
     named = check_repairs(repair) if isinstance(repair, Iterable) else frozenset[str]()
     repairs = named if isinstance(repair, Iterable) or not repair else REPAIRS
     if stripes is not None and "stripes" not in repairs:
         raise OptionError("stripes has no effect unless they are repaired: add them to --repairs")
-    hints = Hints(None if stripes is None else _direction(stripes), named)
+    hints = Hints(None if stripes is None else _direction(stripes), named, camera)
     if (lacking := BASE_BYTES + _BAND_PAIR_BYTES * cube.shape[2] ** 2 - budget) > 0:
         raise OptionError(
             f"the memory limit is too low for {cube.shape[2]} bands: "
@@ -224,7 +248,7 @@ def survey_cube(
         )
     warn_if_misplaced(cube)
     with single_threaded_blas(), at_most(streaming_threads(budget)):
-        return estimate(cube, survey_room(budget), repairs, hints, sigma, like)
+        return estimate(cube, survey_room(budget), repairs, hints, sigma, like, spectra)
 
 
 def _direction(stripes: str | float) -> float:
@@ -237,9 +261,17 @@ def _direction(stripes: str | float) -> float:
     raise OptionError(f"stripes must be columns, rows or an angle in degrees, not {stripes!r}")
 
 
-def _repairs_made(survey: Survey) -> list[str]:
-    keys = (finding.key for finding in survey.findings if finding.key != "left_alone")
-    return list(dict.fromkeys(key.replace("_share", "s") for key in keys))
+def _sigma(given: Sigma | None, cube: Cube) -> ArrayLike | None:
+    """Text is a number if it reads as one, and else the path of a table."""
+    if not isinstance(given, str | PathLike):
+        return given
+    with suppress(ValueError):
+        return float(str(given))
+    if not Path(given).expanduser().exists():
+        raise OptionError(f"sigma is {given}: give a number like 0.5, or a table's path")
+    from hushcube.formats.band_values import read_sigma
+
+    return read_sigma(given, cube)
 
 
 def _default_type(cube: Cube, found: Estimate, bare: bool) -> np.dtype[Any]:

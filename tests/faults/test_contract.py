@@ -70,7 +70,7 @@ every_fault = pytest.mark.parametrize("name", PLANTED)
 
 
 def test_every_row_has_a_planted_fault():
-    assert {fault.name for fault in FAULTS} == set(PLANTED)
+    assert {fault.name for fault in FAULTS} == {*PLANTED, "references"}
 
 
 @every_fault

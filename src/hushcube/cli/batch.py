@@ -8,18 +8,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import typer
+
+from hushcube.cli.captures import References
 from hushcube.cli.console import FORESEEN, complain, explain
+from hushcube.cli.side_outputs import SUFFIX, SideOutputs
+from hushcube.cli.summary import Row, summary_table
 from hushcube.errors import InputError, OutputError
 
 if TYPE_CHECKING:
     from hushcube.cube import Cube, Source
+    from hushcube.estimation import Survey
 
 log = logging.getLogger(__name__)
 
-_SUFFIX = "_denoised"
 
-
-def expand(inputs: list[Path]) -> dict[Path, Path]:
+def expand(
+    inputs: list[Path], is_side_output: Callable[[Path], bool] = lambda path: False
+) -> dict[Path, Path]:
     """Each cube, with the subfolder that it was found in. Searches leave out earlier outputs."""
     from hushcube.formats import find_cubes
 
@@ -29,7 +35,7 @@ def expand(inputs: list[Path]) -> dict[Path, Path]:
         if len(found) == 1 and found[0].resolve() == given.resolve():
             cubes[given] = Path()
             continue
-        found = [path for path in found if not path.stem.endswith(_SUFFIX)]
+        found = [path for path in found if not (path.stem.endswith(SUFFIX) or is_side_output(path))]
         if not found:
             raise InputError(f"{given} holds no cube that hushcube reads: name a file")
         cubes |= {
@@ -42,19 +48,20 @@ def expand(inputs: list[Path]) -> dict[Path, Path]:
 class Batch:
     open_cube: Callable[[Path], "Cube"]
     # Writes the output and the side outputs, by this method with these settings.
-    clean: Callable[["Cube", Path], None]
+    clean: Callable[["Cube", Path, str, dict[str, Path], dict[str, Any]], "Survey"]
     method: str
     settings: dict[str, Any]
-    side_outputs: list[Path]
+    references: References
+    side_outputs: SideOutputs
 
     def run(self, paths: dict[Path, Path], folder: Path | None) -> None:
         from hushcube.formats import default_output
 
         # Without --overwrite no existing file is written, input or not.
         inputs = self._files_of(paths) if self.settings["overwrite"] else set()
-        usual_outputs = {(path.parent, path.stem + _SUFFIX) for path in paths}
+        usual_outputs = {(path.parent, path.stem + SUFFIX) for path in paths}
         claimed: dict[Path, Source] = {}
-        failed = []
+        rows, failed = [], []
         for path, subfolder in paths.items():
             try:
                 cube = self.open_cube(path)
@@ -69,7 +76,8 @@ class Batch:
                 assert cube.source
                 first = claimed.setdefault(output, cube.source)
                 if first is cube.source:
-                    self._bring_up_to_date(cube, output, inputs)
+                    survey = self._bring_up_to_date(cube, output, subfolder, inputs)
+                    rows.append(Row.of(path, survey) if survey else Row(path, "skipped: finished"))
                 # A header and its data file, as a shell pattern gives them, are one cube.
                 elif set(first.files) != set(cube.source.files):
                     raise OutputError(f"{first.path} also gives {output.name}: rename one")
@@ -78,6 +86,8 @@ class Batch:
                     raise
                 complain(f"{path}: {explain(error)}")
                 failed.append(str(path))
+                rows.append(Row(path, "failed"))
+        typer.echo(f"\n{summary_table(rows)}")
         if failed:
             raise InputError(f"{len(failed)} of {len(paths)} inputs failed: {', '.join(failed)}")
 
@@ -90,21 +100,27 @@ class Batch:
                 files |= {file.resolve() for file in (source.files if source else ())}
         return files
 
-    def _bring_up_to_date(self, cube: "Cube", output: Path, inputs: set[Path]) -> None:
+    def _bring_up_to_date(
+        self, cube: "Cube", output: Path, subfolder: Path, inputs: set[Path]
+    ) -> "Survey | None":
         from hushcube.cli.resume import check_result, mark_of
         from hushcube.formats.writing import files_of
 
-        if taken := [file for file in files_of(output, cube) if file.resolve() in inputs]:
+        sides = self.side_outputs.beside(output, subfolder)
+        settings = self.settings | self.references.of(cube)
+        cubes = [output, *(path for name, path in sides.items() if name != "report")]
+        if taken := [f for path in cubes for f in files_of(path, cube) if f.resolve() in inputs]:
             raise OutputError(
                 f"writing {output.name} would change the input {taken[0].name}: "
                 "leave that out, or choose a folder with -o"
             )
-        if all(map(Path.exists, [output, *self.side_outputs])) and not self.settings["overwrite"]:
-            check_result(output, cube, self.method, self.settings)
+        if all(map(Path.exists, [output, *sides.values()])) and not settings["overwrite"]:
+            check_result(output, cube, self.method, settings)
             log.info("Skipped %s: it is finished.", output)
-        else:
-            mark = mark_of(cube, self.method, self.settings)
-            self.clean(replace(cube, history=(*cube.history, mark)), output)
+            return None
+        marked = replace(cube, history=(*cube.history, mark_of(cube, self.method, settings)))
+        log.info("Denoising %s", cube.source and cube.source.path.name)
+        return self.clean(marked, output, self.method, sides, settings)
 
 
 def _may_be_a_result(cube: "Cube") -> bool:

@@ -9,8 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from hushcube.cli.captures import References
 from hushcube.cli.console import progress_bar, quiet_log
-from hushcube.cli.options import Area, AsJson, BandAxis, Mask, Nodata, Variable
+from hushcube.cli.options import (
+    Area,
+    AsJson,
+    BandAxis,
+    Dark,
+    Mask,
+    Nodata,
+    ReferenceArea,
+    Variable,
+    White,
+)
 
 if TYPE_CHECKING:
     from hushcube.studies.survival import Survival
@@ -35,6 +46,9 @@ def check(
     ] = 2,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same places.")] = 0,
     as_json: AsJson = False,
+    dark: Dark = None,
+    white: White = None,
+    reference_window: ReferenceArea = None,
     variable: Variable = None,
     band_axis: BandAxis = None,
     window: Area = None,
@@ -47,6 +61,7 @@ def check(
     from hushcube.methods.options import check_options
     from hushcube.methods.table import find_method
     from hushcube.options import split_settings
+    from hushcube.run import calibrated
     from hushcube.studies.survival import check_survival
 
     chosen = find_method(method)
@@ -54,6 +69,7 @@ def check(
     cube = read(
         path, variable=variable, band_axis=band_axis, window=window, nodata=nodata, mask=mask
     )
+    cube, _ = calibrated(cube, **References(dark, white, reference_window).of(cube))
     planted, kept = (read_spectra(file, cube) if file else None for file in (spectra, keep))
     options |= {"method": chosen.name, "keep": kept, "strength": strength}
     with progress_bar() as bar, quiet_log():

@@ -31,6 +31,6 @@ def demo(
         raise OutputError(f"{taken[0]} exists: pass --overwrite, or choose another folder with -o")
     output.mkdir(parents=True, exist_ok=True)
     write(noisy, replace(indian_pines(), history=(_MARK,)), overwrite=overwrite)
-    clean_file(read(noisy), clean, "auto", report=report, overwrite=overwrite)
+    clean_file(read(noisy), clean, "auto", {"report": report}, {"overwrite": overwrite})
     save_picture(picture, read(noisy), read(clean), overwrite=overwrite)
     typer.echo(f"Wrote {picture}")

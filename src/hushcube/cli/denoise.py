@@ -1,6 +1,5 @@
 """``hushcube denoise``."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,14 +7,32 @@ import typer
 from typer import Argument, Option
 
 from hushcube.cli.batch import Batch, expand
+from hushcube.cli.captures import References, survey_together
 from hushcube.cli.console import progress_bar
-from hushcube.cli.options import Area, BandAxis, Mask, Memory, Nodata, Overwrite, Variable
+from hushcube.cli.options import (
+    Area,
+    BandAxis,
+    Dark,
+    Mask,
+    Memory,
+    Nodata,
+    Overwrite,
+    ReferenceArea,
+    Variable,
+    White,
+)
+from hushcube.cli.side_outputs import SideOutputs, names_a_folder
 from hushcube.errors import OptionError
 
 if TYPE_CHECKING:
     from hushcube.cube import Cube
+    from hushcube.estimation import Survey
 
 _METHOD = "Choosing what is done"
+
+
+def _side_output(what: str) -> Any:
+    return Option(help=what, rich_help_panel="Also write, to a file or into a folder")
 
 
 def denoise(
@@ -43,9 +60,23 @@ def denoise(
         str | None, Option(help="Where a network runs: cpu or cuda.", rich_help_panel=_METHOD)
     ] = None,
     sigma: Annotated[
-        float | None,
-        Option(help="The noise's deviation, in place of the estimate.", rich_help_panel=_METHOD),
+        str | None,
+        Option(
+            help="The noise's standard deviation, if known: a number, or a CSV of one per band.",
+            rich_help_panel=_METHOD,
+        ),
     ] = None,
+    survey: Annotated[
+        Path | None, Option(help="A survey from 'hushcube info --save'.", rich_help_panel=_METHOD)
+    ] = None,
+    shared_survey: Annotated[
+        bool,
+        Option(
+            "--shared-survey",
+            help="Fit one noise model and one spectral basis to all the inputs.",
+            rich_help_panel=_METHOD,
+        ),
+    ] = False,
     strength: Annotated[
         float | None,
         Option(help="The share of the noise to remove, from 0 to 1.", rich_help_panel=_METHOD),
@@ -73,16 +104,17 @@ def denoise(
         Path | None,
         Option(help="Target spectra (CSV or ENVI library) to keep.", rich_help_panel=_METHOD),
     ] = None,
-    residual: Annotated[Path | None, Option(help="Also write what was removed.")] = None,
-    flags: Annotated[Path | None, Option(help="Also write what was done to each sample.")] = None,
-    uncertainty: Annotated[
-        Path | None, Option(help="Also write each sample's standard deviation.")
-    ] = None,
-    report: Annotated[Path | None, Option(help="Also write an HTML report.")] = None,
+    residual: Annotated[str | None, _side_output("What was removed.")] = None,
+    flags: Annotated[str | None, _side_output("What was done to each sample.")] = None,
+    uncertainty: Annotated[str | None, _side_output("Each sample's standard deviation.")] = None,
+    report: Annotated[str | None, _side_output("An HTML report.")] = None,
     dtype: Annotated[str | None, Option(help="The output's type, like float32.")] = None,
     memory: Memory = None,
     scheduler: Annotated[str | None, Option(help="A Dask cluster, like tcp://host:8786.")] = None,
     overwrite: Overwrite = False,
+    dark: Dark = None,
+    white: White = None,
+    reference_window: ReferenceArea = None,
     variable: Variable = None,
     band_axis: BandAxis = None,
     window: Area = None,
@@ -90,7 +122,7 @@ def denoise(
     mask: Mask = None,
 ) -> None:
     """Remove the noise from a cube, keeping its format, type and metadata."""
-    from hushcube.formats import read
+    from hushcube.formats import default_output, read
     from hushcube.methods.options import check_options
     from hushcube.methods.table import find_method
     from hushcube.options import split_settings
@@ -101,9 +133,12 @@ def denoise(
     options = check_options(chosen, options)
     if repairs is not None and repair is False:
         raise OptionError("--repairs and --no-repair contradict each other: give one of them")
+    if survey is not None and shared_survey:
+        raise OptionError("--survey and --shared-survey contradict each other: give one of them")
     options |= {"strength": strength, "stripes": stripes}
     options |= {
-        "sigma": sigma,
+        "survey": survey,
+        "sigma": _number_or_path(sigma),
         "repair": repair if repairs is None else repairs,
         "fill": fill,
         "keep": keep,
@@ -116,50 +151,47 @@ def denoise(
             path, variable=variable, band_axis=band_axis, window=window, nodata=nodata, mask=mask
         )
 
-    found, output = expand(inputs), None if destination is None else Path(destination)
-    names_a_file = output is not None and not _is_folder(str(destination))
-    side_outputs = {
-        "residual": residual,
-        "flags": flags,
-        "uncertainty": uncertainty,
-        "report": report,
-    }
-
-    def clean(cube: "Cube", target: Path | None) -> None:
-        clean_file(cube, target, chosen.name, **side_outputs, **options)
+    asked = {"residual": residual, "flags": flags, "uncertainty": uncertainty, "report": report}
+    sides = SideOutputs({name: text for name, text in asked.items() if text is not None})
+    references = References(dark, white, reference_window)
+    found = references.without_them(expand(inputs, sides.include))
+    output = None if destination is None else Path(destination)
+    names_a_file = destination is not None and not names_a_folder(destination)
+    if names_a_file and len(found) > 1:
+        raise OptionError(f"{len(found)} inputs cannot go into the file {output}: give -o a folder")
+    sides.check(len(found))
+    if shared_survey:
+        repairing = chosen.repairs if options["repair"] is None else options["repair"]
+        options["survey"] = survey_together(
+            found, open_cube, references, repairing, stripes, memory
+        )
 
     if len(found) == 1 and (names_a_file or (output is None and list(found) == inputs)):
-        clean(open_cube(next(iter(found))), output)
-    elif names_a_file:
-        raise OptionError(f"{len(found)} inputs cannot go into the file {output}: give -o a folder")
-    elif len(found) > 1 and (named := [name for name, path in side_outputs.items() if path]):
-        raise OptionError(f"--{named[0]} names one file: give one input at a time")
+        cube = open_cube(next(iter(found)))
+        options |= references.of(cube)
+        clean_file(cube, output, chosen.name, sides.beside(output or default_output(cube)), options)
     else:
-        sides = [path for path in side_outputs.values() if path]
-        Batch(open_cube, clean, chosen.name, options, sides).run(found, output)
+        Batch(open_cube, clean_file, chosen.name, options, references, sides).run(found, output)
 
 
-def _is_folder(destination: str) -> bool:
-    path = Path(destination)
-    if path.suffix.lower() == ".zarr":
-        return False
-    return destination.endswith(("/", os.sep)) or path.is_dir() or not path.suffix
+def _number_or_path(text: str | None) -> float | Path | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return Path(str(text))
 
 
 def clean_file(
-    cube: "Cube", output: Path | None, method: str, *, report: Path | None, **settings: Any
-) -> None:
+    cube: "Cube", output: Path | None, method: str, sides: dict[str, Path], settings: dict[str, Any]
+) -> "Survey":
     from hushcube.file_pipeline import Outcome, denoise_file
-
-    if report is not None and report.suffix.lower() not in (".html", ".htm"):
-        raise OptionError(f"the report is a web page: name it {report.stem}.html")
 
     def draw(path: Path, outcome: Outcome, denoised: "Cube") -> None:
         from hushcube.report import write_report
 
         write_report(
             path,
-            cube,
+            outcome.noisy,
             denoised,
             outcome.survey,
             method=method,
@@ -168,12 +200,12 @@ def clean_file(
             uncertainty=outcome.uncertainty,
         )
 
+    layers: dict[str, Any] = {name: path for name, path in sides.items() if name != "report"}
     with progress_bar() as advance:
-        companions = {} if report is None else {report: draw}
+        companions = {sides["report"]: draw} if "report" in sides else {}
         outcome = denoise_file(
-            cube, output, method, companions=companions, progress=advance, **settings
+            cube, output, method, companions=companions, progress=advance, **settings | layers
         )
-    for path in filter(
-        None, (outcome.path, *map(settings.get, ("residual", "flags", "uncertainty")), report)
-    ):
+    for path in (outcome.path, *sides.values()):
         typer.echo(f"Wrote {path}")
+    return outcome.survey

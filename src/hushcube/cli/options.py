@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 _READING = "Reading the input"
+_CAMERA = "Calibrating a line-scan camera"
 
 Variable = Annotated[
     str | None,
@@ -31,6 +32,25 @@ Nodata = Annotated[
 Mask = Annotated[
     Path | None,
     Option(help="An image that is non-zero at pixels to leave alone.", rich_help_panel=_READING),
+]
+Dark = Annotated[
+    Path | None,
+    Option(
+        help="Dark frames, to subtract. DARKREF_{name}.hdr finds each capture's own beside it.",
+        rich_help_panel=_CAMERA,
+    ),
+]
+White = Annotated[
+    Path | None,
+    Option(help="White frames, likewise. The result is then reflectance.", rich_help_panel=_CAMERA),
+]
+ReferenceArea = Annotated[
+    str | None,
+    Option(
+        "--reference-window",
+        help="The rows and columns of the references to use, like :,88:1287.",
+        rich_help_panel=_CAMERA,
+    ),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for other programs.")]

@@ -10,6 +10,7 @@ import numpy as np
 
 from hushcube.cube import Cube, Raster
 from hushcube.errors import OutputError
+from hushcube.estimation import Survey
 from hushcube.file_pipeline import denoise_file, files_named_in
 from hushcube.formats import atomic, read_back
 from hushcube.tiling.windows import strips
@@ -70,6 +71,10 @@ def _settings_checksum(method: str, settings: Mapping[str, Any]) -> str:
     for name, value in sorted(settings.items()):
         if name in _INCIDENTAL or value is None:
             continue
+        if isinstance(value, Cube):
+            value = _cube_checksum(value)
+        elif isinstance(value, Survey):
+            value = [f"{number:.5g}" for number in (*value.sigma, *value.mean)]
         paths = files_named_in({name: value})
         digest.update(ascii(name if paths else (name, value)).encode())
         for path in sorted(paths):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hushcube.cube import Array, Floats
-from hushcube.scene.naming import BandNamer, name_bands
+from hushcube.scene.naming import BandNames, name_bands
 from hushcube.scene.tiles import Tile, Units
 
 
@@ -27,7 +27,7 @@ class Finding(NamedTuple):
     # The cube's bands that have it; none if it is not a matter of single bands.
     bands: Sequence[int] = ()
 
-    def sentence(self, name: BandNamer = name_bands, action: bool = True) -> str:
+    def sentence(self, name: BandNames = name_bands, action: bool = True) -> str:
         where = f" in {name(self.bands)}" if self.bands else ""
         return f"{self.what}{where}: {self.action}." if action else f"{self.what}{where}."
 

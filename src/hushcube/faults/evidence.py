@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from hushcube.calibration.camera import Camera
 from hushcube.cube import Array, Flags, Floats
 from hushcube.faults.contract import Chain, Correction
 from hushcube.scene.tiles import Scene, Tile
@@ -36,6 +37,8 @@ class Hints:
     stripes: float | None = None
     # The repairs that were asked for by name, which are then made even in doubtful cases.
     named: frozenset[str] = frozenset()
+    # What the dark and white references say of the detectors.
+    camera: Camera | None = None
 
 
 @dataclass(frozen=True, eq=False)

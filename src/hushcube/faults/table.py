@@ -12,8 +12,8 @@ from hushcube.faults import (
     clipping,
     dead,
     impulses,
-    pixel_correlation,
-    shot_noise,
+    reference_error,
+    references,
     spikes,
     stripes,
     uneven_noise,
@@ -38,22 +38,26 @@ class Fault(NamedTuple):
 
 
 FAULTS = (
+    Fault("references", "noise", references.detect_saturation),
+    Fault("references", "dead", references.detect_bad_elements),
     Fault("dead columns", "dead", partial(dead.detect_lines, axis=0)),
     Fault("dead rows", "dead", partial(dead.detect_lines, axis=1)),
     Fault("dead pixels", "dead", dead.detect_pixels),
     Fault("impulses", "impulses", impulses.detect),
     Fault("clipping", "noise", clipping.detect),
     Fault("spikes", "impulses", spikes.detect),
+    Fault("references", "stripes", reference_error.detect),
     Fault("oblique stripes", "stripes", stripes.detect_oblique),
     Fault("column stripes", "stripes", partial(stripes.detect_along, axis=0)),
     Fault("row stripes", "stripes", partial(stripes.detect_along, axis=1)),
     Fault("dead columns", "dead", partial(dead.predict_again, axis=0)),
     Fault("dead rows", "dead", partial(dead.predict_again, axis=1)),
-    Fault("shot noise", "noise", shot_noise.detect),
+    Fault("shot noise", "noise", references.detect_growth),
+    Fault("references", "noise", references.detect_level),
     Fault("uneven noise", "noise", uneven_noise.detect),
     # Stripes and uneven noise hide the smaller ones.
     Fault("spikes", "impulses", spikes.detect_again),
-    Fault("pixel correlation", "noise", pixel_correlation.detect),
+    Fault("pixel correlation", "noise", references.detect_correlation),
     Fault("band correlation", "noise", band_correlation.detect),
 )
 REPAIRS = frozenset(fault.repair for fault in FAULTS)

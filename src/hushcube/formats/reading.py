@@ -74,6 +74,12 @@ def read(
     return cube if mask is None else _masked(cube, mask, area, scene)
 
 
+def read_frames(path: StrPath, band_axis: int | None, window: WindowLike | None) -> Cube:
+    """A reference: a cube, or a single frame as an image of one band."""
+    cube = _open(path, band_axis=band_axis, flat=True)
+    return cube if window is None else _cropped(cube, parse_window(window, cube.shape))
+
+
 def _open(given: StrPath, **options: Any) -> Cube:
     address = address_in(given)
     path = absolute(_name_at(address) if address else given)

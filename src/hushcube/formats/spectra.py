@@ -40,7 +40,7 @@ def read_spectra(path: StrPath, cube: Cube) -> Floats:
     file = absolute(path)
     with unreadable_as_error(file):
         is_library = file.suffix.lower() in (".hdr", ".sli")
-        spectra, centres = _read_library(file) if is_library else _read_table(file, cube)
+        spectra, centres = _read_library(file) if is_library else read_table(file, cube)[:2]
     spectra = np.where(np.abs(spectra) < _LARGEST_VALUE, spectra, np.nan)
     bands, target = cube.shape[2], cube.nanometres
     by_wavelength = centres is not None
@@ -82,7 +82,8 @@ def _read_library(path: Path) -> tuple[Array, Array | None]:
     )
 
 
-def _read_table(path: Path, cube: Cube) -> tuple[Array, Array | None]:
+def read_table(path: Path, cube: Cube) -> tuple[Array, Array | None, list[str]]:
+    """The spectra, their wavelengths in nanometres if the table has them, and their headings."""
     rows = spreadsheet.read_cells(path)
     cells, values = np.array(rows, object), np.array(spreadsheet.numbers_of(rows, path.name))
     if not np.isfinite(values).any():
@@ -162,7 +163,7 @@ def _is_label(heading: str, column: Array) -> bool:
 
 def _columns(
     path: Path, cells: Array, values: Array, lines: Array, axis: int | None
-) -> tuple[Array, Array | None]:
+) -> tuple[Array, Array | None, list[str]]:
     finite = np.isfinite(values)
     columns = [
         column
@@ -193,14 +194,14 @@ def _columns(
                     f"'{cells[row, column][:40]}' on line {lines[row, column]} of {path.name} "
                     "is not a number: correct it"
                 )
+    headings = [_heading(cells, values, column) for column in columns]
     if axis is None:
-        return values[body][:, columns].T, None
+        return values[body][:, columns].T, None, headings
     body[first:last] |= finite[first:last, axis]
-    for column in columns:
-        if _AXIS_NAME.match(_heading(cells, values, column)):
-            raise InputError(f"{path.name} has several columns of wavelengths: keep one")
+    if any(map(_AXIS_NAME.match, headings)):
+        raise InputError(f"{path.name} has several columns of wavelengths: keep one")
     unit = _UNIT.search(f"{cells[first, axis]} {_heading(cells, values, axis)}".casefold())
-    return values[body][:, columns].T, to_nanometres(values[body, axis], unit and unit[1])
+    return values[body][:, columns].T, to_nanometres(values[body, axis], unit and unit[1]), headings
 
 
 def _check_coverage(path: Path, centres: Array, target: Array, good: Array | None) -> None:

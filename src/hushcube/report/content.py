@@ -18,6 +18,7 @@ from hushcube.report.parts import Part, read_overview, read_parts
 from hushcube.report.residual import ratio
 from hushcube.report.spectra import Spectra, learn_spectra
 from hushcube.report.verdict import Finding, Level, estimate_gain, judge
+from hushcube.scene.naming import short_units
 
 _MOST_COMPONENTS = 40
 _AVERAGED_SAMPLES = 500_000
@@ -71,8 +72,10 @@ def page_content(
     }
 
 
-def _story(change: Change, survey: Survey, notes: Sequence[str], filled: bool) -> list[str]:
-    story = [*survey.notes(filled), *notes]
+def _story(change: Change, survey: Survey, notes: Sequence[str], filled: bool) -> dict[str, str]:
+    """Each sentence, and the same with every band named."""
+    in_full = dict(zip(survey.notes(filled), survey.notes(filled, in_full=True), strict=True))
+    story = [*in_full, *notes]
     if absent := change.validity.absent_pixels - change.validity.fill_pixels:
         if change.caller_masked:
             story.append(f"{absent:,} pixels are masked or empty, and were left alone.")
@@ -80,7 +83,7 @@ def _story(change: Change, survey: Survey, notes: Sequence[str], filled: bool) -
             story.append(f"{absent:,} pixels hold no data. They are drawn hatched.")
     if not notes and (filtered := len(change.numbers)):
         story.append(f"The noise of {filtered:,} bands was measured and then filtered.")
-    return list(dict.fromkeys(story))
+    return {note: in_full.get(note, note) for note in story}
 
 
 def _rebuilt(samples: Samples, bad_bands: list[int]) -> list[int]:
@@ -127,7 +130,7 @@ def _bands(change: Change, rebuilt: list[int]) -> dict[str, Any]:
     return {
         "labels": [display.band_label(cube, band) for band in numbers],
         "wavelengths": listed(np.asarray(wavelengths), 7) if known else None,
-        "wavelengthUnits": display.short_units(cube),
+        "wavelengthUnits": short_units(cube),
         "bad": {
             band: f"{'rebuilt from other bands' if band in rebuilt else 'left unchanged'} ({why})"
             for band, why in bad.items()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hushcube.cube import Cube, Floats
+from hushcube.scene.naming import short_units
 
 BEFORE, AFTER, INK = "#d9731a", "#0b7a75", "#1c2430"
 # For residuals: blue below zero, red above.
@@ -39,11 +40,6 @@ def band_label(cube: Cube, band: int) -> str:
     if cube.wavelengths is None:
         return f"Band {band}"
     return f"Band {band} · {cube.wavelengths[band]:.5g} {short_units(cube)}".rstrip()
-
-
-def short_units(cube: Cube) -> str:
-    units = (cube.wavelength_units or "")[:24]
-    return {"nanometers": "nm", "micrometers": "µm", "unknown": ""}.get(units.lower(), units)
 
 
 def oddness(images: Floats) -> Floats:

@@ -36,6 +36,8 @@ class KnownFaults:
         for stripes in found["stripes"]:
             lines[_LINES.index(stripes["along"])] |= (struck := np.isin(bands, stripes["bands"]))
             patchy |= struck & stripes["gain"]
+        if printed := found["reference_error"]:
+            lines[_LINES.index(printed["along"])] = True
         for dead in found["dead_lines"]:
             lines[_LINES.index(dead["along"])] |= (struck := bands == dead["band"])
             patchy |= struck

@@ -1,6 +1,7 @@
 """The report: one HTML page that needs nothing else."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,8 @@ def write_report(
         page = templates.get_template("page.html").render(
             title=title or (source.path.name if source else "Denoising report"),
             method=method,
+            names=survey.names,
+            every_name=replace(survey.names, in_full=True),
             history=change.after.history[-1:],
             shape=change.shape,
             cropped=source and source.cropped,

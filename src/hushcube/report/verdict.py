@@ -10,7 +10,7 @@ from hushcube.cube import Array, Flags, Floats
 from hushcube.report.evidence import Evidence
 from hushcube.report.known import KnownFaults
 from hushcube.report.spectra import Spectra
-from hushcube.scene.naming import name_bands
+from hushcube.scene.naming import BandNames
 
 # The limits are in units of the measured noise, which is itself good to about 15 %.
 # A residual of 1.41 holds as much signal as noise: the band is then no better than before.
@@ -43,6 +43,11 @@ class Finding:
     # The bands in which it shows best, and the (row, column) if it has one.
     bands: tuple[int, ...] = ()
     pixel: tuple[int, int] | None = None
+    # All the bands that ``{bands}`` in the text stands for.
+    among: tuple[int, ...] = ()
+
+    def words(self, names: BandNames) -> str:
+        return self.text.replace("{bands}", names(self.among)) if self.among else self.text
 
 
 def judge(
@@ -121,10 +126,11 @@ def _patches(evidence: Evidence, bands: Array) -> Iterator[Finding]:
     for patch in patches[:_MOST_PATCHES]:
         run = bands[patch.bands[0] : patch.bands[1] + 1]
         text = (
-            f"Weak signal may be lost: over {patch.pixels:,} pixels of {name_bands(run)}, "
+            f"Weak signal may be lost: over {patch.pixels:,} pixels of {{bands}}, "
             f"the residual keeps one sign, at {patch.size:.1f} times the noise."
         )
-        yield Finding(Level.LOOK_CLOSER, text, (int(run[len(run) // 2]),), (patch.row, patch.col))
+        middle = (int(run[len(run) // 2]),)
+        yield Finding(Level.LOOK_CLOSER, text, middle, (patch.row, patch.col), tuple(run.tolist()))
 
 
 def _stripes(evidence: Evidence, bands: Array) -> Iterator[Finding]:
@@ -149,4 +155,4 @@ def _stripes(evidence: Evidence, bands: Array) -> Iterator[Finding]:
 
 def _about(level: Level, text: str, bands: Array, chosen: Flags, strength: Floats) -> Finding:
     worst = bands[chosen][np.argsort(-strength[chosen], kind="stable")[:_MOST_LINKS]]
-    return Finding(level, text.format(bands=name_bands(bands[chosen])), tuple(worst.tolist()))
+    return Finding(level, text, tuple(worst.tolist()), among=tuple(bands[chosen].tolist()))

@@ -10,7 +10,8 @@ from hushcube.cube import Array, Floats
 from hushcube.errors import OptionError
 from hushcube.methods.pca_cp import PAPER_COMPONENTS
 from hushcube.metrics import Scores
-from hushcube.report.display import band_label, grey_limits, short_units
+from hushcube.report.display import band_label, grey_limits
+from hushcube.scene.naming import short_units
 from hushcube.studies.comparison import figures
 from hushcube.studies.comparison.cases import Case, Subject
 from hushcube.studies.comparison.ranks import MINOR_RANKS, PRINCIPAL_RANKS, rank_surface

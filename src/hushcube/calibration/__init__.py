@@ -1,0 +1,1 @@
+"""Dark and white references of a line-scan camera, and the cube that they calibrate."""
