@@ -73,7 +73,7 @@ def test_notes_use_the_cubes_own_band_numbers():
     assert hc.survey(cube).notes()[1:] == [
         "Dead or stuck rows (1 in all) in band 8: rebuilt.",
         "Stripes along the columns in band 4: "
-        f"removed ({removed:.0f} % of what holds along the lines).",
+        f"removed ({removed:.0f} % of their variance, by estimate).",
     ]
 
 

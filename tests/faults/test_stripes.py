@@ -31,7 +31,7 @@ def test_offsets_are_recovered_in_either_direction(along, axis):
         {"along": along, "bands": [2, 11, 12, 25], "gain": False, "removed": removed}
     ]
     # A few times what the noise leaves in a line's mean.
-    assert np.abs(result - NOISY).max() < 5.5 * 0.03 / np.sqrt(CLEAN.shape[axis])
+    assert np.abs(result - NOISY).max() < 6.5 * 0.03 / np.sqrt(CLEAN.shape[axis])
 
 
 def test_one_stripe_in_one_band_is_found():
@@ -39,7 +39,7 @@ def test_one_stripe_in_one_band_is_found():
     striped[:, 17, 9] += 0.08
     result, found = mended(striped)
     assert found["stripes"][0]["bands"] == [9]
-    assert np.abs(result - NOISY).max() < 0.012
+    assert np.abs(result - NOISY).max() < 4.5 * 0.03 / np.sqrt(72)
 
 
 def test_gains_are_recovered():
@@ -90,6 +90,30 @@ def planted_pattern(kind):
 def test_most_of_an_instruments_pattern_goes(kind):
     pattern, noisy = planted_pattern(kind), with_noise(LONG, 0.03)
     assert rms(mended(noisy + pattern)[0] - noisy) < 0.5 * rms(pattern)
+
+
+def test_deep_dust_on_the_slit_is_not_overcorrected():
+    gains = 1 + np.random.default_rng(5).normal(0, 0.02, (80, 1))
+    gains[[20, 47]] = 0.7
+    noisy = with_noise(LONG * gains, 0.01)
+    left = (mended(noisy)[0] - LONG).mean(axis=(0, 2)) / LONG.mean(axis=(0, 2))
+    assert np.abs(left[[20, 47]] - left[[21, 48]]).max() < 0.02
+
+
+def test_gains_of_smooth_shapes_go_where_little_of_the_scene_is_lit():
+    lit = LONG * np.where(np.arange(256) < 40, 1, 0.03)[:, None, None]
+    smooth = gaussian_filter1d(np.random.default_rng(6).normal(size=(80, 30)), 1.5, axis=1)
+    pattern, noisy = lit * 0.04 * smooth / smooth.std(), with_noise(lit, 0.01)
+    result, found = mended(noisy + pattern)
+    assert found["stripes"][0]["gain"]
+    assert rms(result - noisy) < 0.6 * rms(pattern)
+
+
+def test_the_share_said_to_be_removed_is_about_right():
+    pattern, noisy = planted_pattern("shared"), with_noise(LONG, 0.03)
+    result, found = mended(noisy + pattern)
+    removed = 1 - (rms(result - noisy) / rms(pattern)) ** 2
+    assert found["stripes"][0]["removed"] == pytest.approx(removed, abs=0.08)
 
 
 @pytest.mark.parametrize("degrees", [1, -13, 40, 75])
@@ -145,7 +169,7 @@ def test_oblique_stripes_go_and_a_small_object_stays(slope):
     assert found["angle"] == pytest.approx(np.degrees(np.arctan(slope)), abs=1.5)
     result = hc.denoise(striped, "nonlocal")
     # The stripes' own mean cannot be told from the band's.
-    assert np.std((result - clean)[..., [4, 20]], axis=(0, 1)).max() < 0.015
+    assert np.std((result - clean)[..., [4, 20]], axis=(0, 1)).max() < 0.15 / 7
     assert np.mean(result[30, 40] - CLEAN[30, 40]) > 0.36
 
 

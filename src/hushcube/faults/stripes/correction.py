@@ -35,7 +35,7 @@ class Stripes(Correction):
     sections: tuple[Section, ...]
     pivot: Floats
     bands: Flags
-    # Of the power of the steps that hold along the lines.
+    # The share of the stripes' variance, as the Wiener filter expects it.
     removed: float
 
     def apply(self, tile: Tile) -> Tile:
@@ -54,14 +54,15 @@ class Stripes(Correction):
                 offset = offsets[0, bins]
                 for order in range(1, len(offsets)):
                     offset = offset + weights[order, along] * offsets[order, bins]
-                out[row] = (offset + gain[bins] * (values[row] - self.pivot)) / (1 + gain[bins])
+                error = offset + gain[bins] * (values[row] - self.pivot)
+                out[row] = error / (1 + gain[bins])
         return tile.destriped(stripes, self.bands)
 
     def finding(self, legend: Legend) -> Finding:
         bands = legend.numbers(np.flatnonzero(self.bands))
         gain = any(section.gain.any() for section in self.sections)
         what = f"{'Offset and gain stripes' if gain else 'Stripes'} {self.lines.name}"
-        action = f"removed ({100 * self.removed:.0f} % of what holds along the lines)"
+        action = f"removed ({100 * self.removed:.0f} % of their variance, by estimate)"
         data = {"bands": bands, "gain": gain, "removed": self.removed}
         if self.lines.slope:
             # This key's angle is clockwise from the rows.
@@ -94,19 +95,24 @@ def _detect(evidence: Evidence, lines: Lines) -> Correction | None:
     ):
         return None
     side = _SECTION_BINS // max(lines.bins, 2)
-    sections, seen, left, doubts = [], 0.0, 0.0, set()
+    sections, removed, left, doubts = [], 0.0, 0.0, set()
     for area in grid(shape, *(-(-length // -(-length // side)) for length in shape[:2])):
         pattern = Fit(
             Sums.of(evidence, lines, area), model, evidence.hints.stripes is not None
         ).run()
         doubts |= pattern.doubts
         if pattern.offsets.any() or pattern.gain.any():
-            offsets = (pattern.offsets * model.sigma).astype(np.float32)
-            sections.append(Section(area, offsets, pattern.gain.clip(-0.7, 2).astype(np.float32)))
-            seen, left = seen + pattern.seen, left + pattern.left
+            # A flat gain was measured against the mean level of two lines, which it changes.
+            excess = pattern.flat**2 / (2 - np.minimum(pattern.flat, 1))
+            offsets, gain = pattern.offsets * model.sigma, (pattern.gain + excess).clip(-0.7, 2)
+            offsets[0] += excess * model.mean
+            sections.append(Section(area, offsets.astype(np.float32), gain.astype(np.float32)))
+            removed, left = removed + pattern.removed, left + pattern.left
     if sections:
         bands = np.any([s.offsets.any(axis=(0, 1)) | s.gain.any(axis=0) for s in sections], axis=0)
-        return Stripes(lines, tuple(sections), model.mean, bands, max(1 - left / (seen + 1e-30), 0))
+        return Stripes(
+            lines, tuple(sections), model.mean, bands, removed / (removed + left + 1e-30)
+        )
     if not doubts:
         return None
     option = f"{lines.degrees:.1f}" if lines.slope else ("columns", "rows")[lines.axis]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,8 @@ BLOCKS = 8
 # The factors in which the scene's own steps outweigh the noise.
 _LEADING = 6
 _CELL = 4
+# A step with so many times the usual energy counts half towards a gain.
+_LARGE_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -68,18 +71,25 @@ class Lines:
         return along, self.shifts(area)[along] + self.bins * inside[1 - self.axis].start
 
 
+class Totals(NamedTuple):
+    """Sums in each block and bin: (BLOCKS, bins, 1) for the count, else (BLOCKS, bins, bands)."""
+
+    pixels: Floats
+    step: Floats
+    level: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Sums:
     """Of the steps from each bin to the next pixel's, in units of each band's noise."""
 
     lines: Lines
-    # (BLOCKS, bins, 1), and (BLOCKS, bins, bands): of the step, the level, and their products.
-    count: Floats
-    step: Floats
-    level: Floats
+    plain: Totals
+    # With little weight on large steps: an edge of a bright object would pass for a gain.
+    calm: Totals
     step_level: Floats
     level_level: Floats
-    # The same in short cells, along the leading ``axes``: (cells, bins, ...).
+    # Unweighted in short cells, along the leading ``axes``: (cells, bins, ...).
     axes: Floats
     cell_count: Floats
     cell_step: Floats
@@ -93,23 +103,36 @@ class Sums:
         bins, lead = lines.count(area) - lines.bins, axes.shape[1]
         cells = BLOCKS * max(round(length / BLOCKS / (_CELL * math.isqrt(lines.bins))), 1)
         blocks = np.zeros((BLOCKS, bins, 4, bands), np.float32)
-        moments = np.zeros((cells, bins, lead + 3, lead), np.float32)
+        moments = np.zeros((cells, bins, lead + 5, lead), np.float32)
+        weights = axes / model.sigma[:, None]
 
         def prepare(tile: Tile) -> tuple[Window, Floats, Floats, Flags]:
             values = evidence.values.fenced(tile.values)
-            return tile.window, values, model.scores(values)[..., :lead], tile.present
+            scores = values.reshape(-1, bands) @ weights - model.mean @ weights
+            return tile.window, values, scores.reshape(*tile.window.shape, lead), tile.present
 
+        large = _LARGE_STEP * _usual_step(evidence, lines, weights)
         for window, values, scores, present in evidence.over(area, prepare):
             along, first = lines.place(window, area)
-            scores = scores if scores.shape[2] else np.zeros((*window.shape, 1), np.float32)
-            values, scores, present = map(lines.upright, (values, scores, present))
             cell, spectra = along * cells // length, (axes.T.copy(), 1 / model.sigma)
-            _add(values, scores, present, *spectra, cell, first, lines.bins, blocks, moments)
-        count, (step, level, step_level, squares) = moments[:, :, 0, :1], np.moveaxis(blocks, 2, 0)
-        in_cells = moments[:, :, 1], moments[:, :, 2], moments[:, :, 3:]
-        return cls(
-            lines, in_blocks(count), step, level, step_level, squares, axes, count, *in_cells
-        )
+            values, scores, present = map(lines.upright, (values, scores, present))
+            _add(values, scores, present, *spectra, large, cell, first, lines.bins, blocks, moments)
+        count, mass, cell_step, cell_level, calm_level = np.moveaxis(moments[:, :, :5], 2, 0)
+        step, calm_step, step_level, level_level = np.moveaxis(blocks, 2, 0)
+        plain = Totals(in_blocks(count[..., :1]), step, in_blocks(cell_level) @ axes.T)
+        calm = Totals(in_blocks(mass[..., :1]), calm_step, in_blocks(calm_level) @ axes.T)
+        in_cells = axes, count[..., :1], cell_step, cell_level, moments[:, :, 5:]
+        return cls(lines, plain, calm, step_level, level_level, *in_cells)
+
+
+def _usual_step(evidence: Evidence, lines: Lines, weights: Floats) -> float:
+    """The median energy of the steps across the lines, in the scores that ``weights`` give."""
+    energies = []
+    for tile in evidence.tiles:
+        values, present = (lines.upright(part)[::8] for part in (tile.values, tile.present))
+        steps = np.diff(values @ weights, axis=1)[present[:, 1:] & present[:, :-1]]
+        energies.append(np.sum(steps**2, axis=1))
+    return float(np.median(np.concatenate([*energies, [1.0]]))) + 1
 
 
 def in_blocks(cells: Floats) -> Floats:
@@ -124,6 +147,7 @@ def _add(
     present: Flags,
     axes: Floats,
     per_sigma: Floats,
+    large: float,
     cell: Array,
     first: Array,
     bins: int,
@@ -140,22 +164,28 @@ def _add(
                 continue
             block = blocks[cell[i] * len(blocks) // len(moments), first[i] + bins * j]
             moment = moments[cell[i], first[i] + bins * j]
+            energy = np.float32(0)
             for band in range(bands):
                 steps[band], levels[band] = values[i, j + 1, band] - values[i, j, band], 0
             for k in range(lead):
+                energy += (scores[i, j + 1, k] - scores[i, j, k]) ** 2
                 level = half * (scores[i, j + 1, k] + scores[i, j, k])
                 for band in range(bands):
                     levels[band] += level * axes[k, band]
+            weight = np.float32(large / (large + energy))
             for band in range(bands):
                 step, level = steps[band] * per_sigma[band], levels[band]
                 block[0, band] += step
-                block[1, band] += level
-                block[2, band] += step * level
-                block[3, band] += level * level
+                block[1, band] += weight * step
+                block[2, band] += weight * step * level
+                block[3, band] += weight * level * level
             moment[0, 0] += 1
+            moment[1, 0] += weight
             for k in range(lead):
                 step = scores[i, j + 1, k] - scores[i, j, k]
-                moment[1, k] += step
-                moment[2, k] += half * (scores[i, j + 1, k] + scores[i, j, k])
+                level = half * (scores[i, j + 1, k] + scores[i, j, k])
+                moment[2, k] += step
+                moment[3, k] += level
+                moment[4, k] += weight * level
                 for m in range(lead):
-                    moment[3 + k, m] += step * (scores[i, j + 1, m] - scores[i, j, m])
+                    moment[5 + k, m] += step * (scores[i, j + 1, m] - scores[i, j, m])

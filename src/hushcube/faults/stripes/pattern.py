@@ -8,11 +8,10 @@ from numpy.polynomial import legendre
 from scipy import ndimage
 
 from hushcube.cube import Floats
-from hushcube.faults.stripes.lines import BLOCKS, Sums
-from hushcube.faults.stripes.profile import SCATTER_FREEDOM, Profile
+from hushcube.faults.stripes.lines import BLOCKS, Sums, Totals
+from hushcube.faults.stripes.profile import DETAIL_GAIN, SCATTER_FREEDOM, Profile
 from hushcube.faults.stripes.shapes import (
     FEWEST_BANDS,
-    LEAST_POWER,
     STRONGEST_SHAPE,
     Shapes,
     model_of,
@@ -24,8 +23,13 @@ from hushcube.stats.moments import Moments
 
 # The order of the polynomial by which a pattern may drift along the lines.
 _DRIFT = 3
+_OFFSET = (1.0, 0.0)
+# In standard deviations of the other lines' gains: a line this far out is shaded by dust.
+_DUST = 4
 # A flat gain is told from the scene by how it varies over at least so many lines.
 _FEWEST_LINES = 36
+# A flat gain lies in one component, where this share of the noise's variance begins to show.
+_LEAST_FLAT_POWER = 0.04
 
 
 @dataclass(eq=False)
@@ -35,8 +39,10 @@ class Pattern:
     # (orders, bins, bands) coefficients of Legendre polynomials along the lines; (bins, bands).
     offsets: Floats
     gain: Floats
-    # The power of the mean steps that holds along the lines, before and after.
-    seen: float = 0.0
+    # The part of the gain that all bands share, as (bins, 1).
+    flat: Floats | float = 0.0
+    # Summed over the bands: the variance of what is taken out, and of what the scene hides.
+    removed: float = 0.0
     left: float = 0.0
     # What was seen and put down to the scene.
     doubts: set[str] = field(default_factory=set)
@@ -47,31 +53,41 @@ class Fit:
 
     def __init__(self, sums: Sums, model: FactorModel, asked: bool) -> None:
         self.sums, self.model, self.asked = sums, model, asked
-        self.mean, bins = model.mean / model.sigma, sums.count.shape[1] + sums.lines.bins
+        self.mean, bins = model.mean / model.sigma, sums.cell_count.shape[1] + sums.lines.bins
         self.pattern = Pattern(
             np.zeros((1, bins, len(self.mean))), np.zeros((bins, len(self.mean)))
         )
 
     def run(self) -> Pattern:
-        first = self._plain(1, 0)
+        first = self._offsets()
         if first.freedom < 8:
             return self.pattern
-        shapes = Shapes(first, self.asked, self._ground_changes())
-        share = self._gain_share(first) if shapes.any else 0.0
-        self._flat_gain(shapes.sure * shapes.shared, shapes.shared and share < 0.5)
+        changes, sums = self._ground_changes(), self.sums
+        shapes = Shapes(first, self.asked, changes)
+        contrast = np.sqrt(sums.level_level.sum(axis=(0, 1)) / sums.calm.pixels.sum() + 1)
+        size = np.hypot(self.mean, contrast)
+        by_light = self.mean / size, 1 / size
+        gains_rule = shapes.any and self._gain_share(first) > 0.5
+        # Gains show only where the ground is bright, which in a dark scene passes for scatter.
+        if not shapes.shared and (lit := Shapes(self._gains(*by_light), False, changes)).shared:
+            shapes, gains_rule = lit, True
+        self._flat_gain(shapes.sure * shapes.shared, shapes.shared and not gains_rule)
         self._taps()
-        if shapes.any:
-            gain = share * self.mean / (self.mean**2 + 1)
-            self._add(self._with_calm(self._plain(1, gain), gain), shapes, 1, gain)
-            slopes = self._plain(0, 1)
-            if (gains := Shapes(slopes, False, shapes.shared)).any:
-                gains.own &= shapes.own
-                self._add(slopes, gains, 0, 1)
-            self._drift(shapes)
-        elif shapes.doubtful:
-            self.pattern.doubts.add("lines of a few spectral shapes")
-        self.pattern.seen, self.pattern.left = (_held(p) for p in (first, self._plain(1, 0)))
+        if not shapes.any:
+            self.pattern.doubts |= {"lines of a few spectral shapes"} if shapes.doubtful else set()
+            return self.pattern
+        # Levers, as the share of an offset and of a gain: first the main one, then the other.
+        main, other = (by_light, _OFFSET) if gains_rule else (_OFFSET, (0.0, 1 / contrast))
+        self._add(self._with_calm(self._along(*main), *main), shapes, *main)
+        rest = self._along(*other)
+        if (more := Shapes(rest, False, shapes.shared)).any:
+            more.own &= shapes.own
+            self._add(rest, more, *other)
+        self._drift(shapes)
         return self.pattern
+
+    def _along(self, flat: Any, gain: Any) -> Profile:
+        return self._gains(flat, gain) if np.any(gain) else self._offsets()
 
     def _change(self) -> tuple[Floats, Floats]:
         """The steps of the pattern so far: of the offset in each block, and of the gain."""
@@ -80,18 +96,27 @@ class Fit:
         steps = offsets[:, bins:] - offsets[:, :-bins], pattern.gain[bins:] - pattern.gain[:-bins]
         return steps[0].astype(np.float32), steps[1].astype(np.float32)
 
-    def _plain(self, flat: Floats | float, gain: Floats | float) -> Profile:
+    def _left(self, totals: Totals) -> Floats:
+        """The summed steps, less the pattern so far."""
+        if not (self.pattern.offsets.any() or self.pattern.gain.any()):
+            return totals.step
+        offset, slope = self._change()
+        return totals.step - offset * totals.pixels - slope * totals.level
+
+    def _offsets(self, along: Floats | float = 1.0) -> Profile:
+        """What is left of the steps, regressed on a weight for each block ``along`` the lines."""
+        lines, plain = self.sums.lines, self.sums.plain
+        return Profile.plain(
+            lines, along * self._left(plain), along**2 * plain.pixels, plain.pixels
+        )
+
+    def _gains(self, flat: Floats, gain: Floats) -> Profile:
         """What is left of the steps, regressed on ``flat + gain * level``."""
-        sums, step, step_level = self.sums, self.sums.step, self.sums.step_level
-        if self.pattern.offsets.any() or self.pattern.gain.any():
-            offset, slope = self._change()
-            step = step - offset * sums.count - slope * sums.level
-            step_level = step_level - offset * sums.level - slope * sums.level_level
-        totals, weights = flat * step, flat * flat * sums.count
-        if np.any(gain):
-            totals = totals + gain * step_level
-            weights = weights + 2 * flat * gain * sums.level + gain * gain * sums.level_level
-        return Profile.plain(sums.lines, totals, weights, sums.count)
+        sums, calm, (offset, slope) = self.sums, self.sums.calm, self._change()
+        step_level = sums.step_level - offset * calm.level - slope * sums.level_level
+        weights = flat * (flat * calm.pixels + 2 * gain * calm.level) + gain**2 * sums.level_level
+        totals = flat * self._left(calm) + gain * step_level
+        return Profile.plain(sums.lines, totals, weights, sums.plain.pixels)
 
     def _cells(self) -> tuple[Floats, Floats, Floats]:
         """Per cell along the leading axes: the mean step that is left, its scatter, the level."""
@@ -106,24 +131,26 @@ class Fit:
         )[..., 0]
         return steps, within / np.maximum(count - 1, 1)[..., None], level
 
-    def _with_calm(self, plain: Profile, gain: Floats, along: Floats | float = 1.0) -> Profile:
+    def _with_calm(
+        self, plain: Profile, flat: Any = 1.0, gain: Any = 0.0, along: Any = 1.0
+    ) -> Profile:
         """With the leading axes measured where the ground is calm."""
         axes, (steps, within, level) = self.sums.axes, self._cells()
-        lever = np.tensordot(level, np.einsum("bj,b,bk,bl->jkl", axes, gain, axes, axes), 1)
-        lever = ((np.eye(axes.shape[1]) + lever) * along).astype(np.float32)
+        lever = np.tensordot(level, np.einsum("jb,bk,bl->jkl", axes.T * gain, axes, axes), 1)
+        lever = ((axes.T * flat @ axes + lever) * along).astype(np.float32)
         calm = Profile.calm(plain.lines, self.sums.cell_count, steps, within, lever)
         lead = plain.turned(axes)
         errors = [
             np.median(np.sum(p.scatter[:, plain.full] ** 2, axis=0), axis=0) for p in (calm, lead)
         ]
-        back = (axes * (errors[0] < errors[1] / 0.45)).T
+        back = (axes * (errors[0] < errors[1] / 0.8)).T
         steps, scatter = (calm.steps - lead.steps) @ back, (calm.scatter - lead.scatter) @ back
         return replace(plain, steps=plain.steps + steps, scatter=plain.scatter + scatter)
 
-    def _add(
-        self, profile: Profile, shapes: Shapes, flat: float, gain: Floats | float, order: int = 0
-    ) -> None:
-        stripes = shapes.stripes(profile)
+    def _add(self, profile: Profile, shapes: Shapes, flat: Any, gain: Any, order: int = 0) -> None:
+        stripes, left = shapes.stripes(profile)
+        self.pattern.removed += float(stripes.var(axis=0).sum())
+        self.pattern.left += left
         self.pattern.offsets[order] += flat * stripes
         self.pattern.gain += gain * stripes
 
@@ -141,44 +168,56 @@ class Fit:
         """
         sums, (steps, within, level) = self.sums, self._cells()
         lever = (level + self.mean @ sums.axes).astype(np.float32)
-        # In one dimension, the brightness, since that is all that a gain changes.
-        size = np.linalg.norm(lever, axis=2, keepdims=True) + 1e-6
-        unit = lever / size
-        bright = (steps * unit).sum(axis=2, keepdims=True)
-        within = unit[..., None, :] @ within @ unit[..., None]
-        # Beside a pattern of offsets, only what grows with the brightness is a gain.
-        levers = np.stack([size, np.full_like(size, size.mean())][: 1 + offsets], axis=3)
-        profile = Profile.calm(sums.lines, sums.cell_count, bright, within, levers)
-        profile = profile.turned(np.eye(1 + offsets, 1))
+        energy = float(np.mean(np.sum(lever**2, axis=2)))
+        levers = lever[..., None]
+        if offsets:
+            # Beside a pattern of offsets, only what grows with the brightness is a gain.
+            free = np.broadcast_to(energy**0.5 * np.eye(lever.shape[2], dtype="f4"), within.shape)
+            levers = np.concatenate([levers, free], axis=3)
+        profile = Profile.calm(sums.lines, sums.cell_count, steps, within, levers)
+        profile = profile.turned(np.eye(levers.shape[3], 1))
         detail, scatter = (part[..., 0] for part in profile.detail)
         typical, error = spread(detail) ** 2, np.median(np.sum(scatter**2, axis=0))
         # A median is half as efficient as a mean.
         if typical < error * ratio_limit(1, profile.freedom / 2, profile.freedom * 2):
             return
-        usual = np.sqrt((typical - error) / 6)
-        faint = usual**2 * np.mean(self.mean**2) < LEAST_POWER
-        if (faint or len(detail) < _FEWEST_LINES * sums.lines.bins) and not self.asked:
+        usual, bins = np.sqrt((typical - error) / DETAIL_GAIN), sums.lines.bins
+        faint = usual**2 * energy < _LEAST_FLAT_POWER
+        if (faint or len(detail) < _FEWEST_LINES * bins) and not self.asked:
             return
-        gain = profile.stripes(np.array([max(np.mean(detail**2) - error, typical - error)]))
+        # Dust goes first: with its power, the filter would take the scene's broad shapes as well.
+        rough = profile.stripes(np.array([max(np.mean(detail**2), typical) - error])).stripes
+        rough -= ndimage.median_filter(rough, (10 * bins + 1, 1), mode="mirror")
+        dust = rough * (np.abs(rough) > _DUST * usual)
+        rest = replace(profile, steps=profile.steps - (dust[bins:] - dust[:-bins]))
+        gain, hidden = rest.stripes(np.array([typical - error]))
         # Dust darkens a line, but only the scene makes one far brighter than the rest.
-        gain = gain if self.asked else np.where(gain > 5 * usual, 0, gain)
-        before = _held(self._plain(1, 0), None, np.median)
+        gain += dust if self.asked else np.where(dust > 5 * usual, 0, dust)
         self.pattern.gain += gain
         self.pattern.offsets[0] += gain * self.mean
-        after = self._plain(1, 0)
-        explained = _held(after, self.mean, np.median) < 0.1 * (
-            before - _held(after, None, np.median)
-        )
         # Beside a detector's pattern, a gain of like power is part of it, periodic or not.
         alike = typical * np.sum(self.mean**2) < STRONGEST_SHAPE * patterned
-        plausible = alike or (_irregular(detail) and (explained or patterned > 0))
-        if not (self.asked or (plausible and self._ground_changes() and np.abs(gain).max() < 0.6)):
+        plausible = alike or (_irregular(detail) and (patterned > 0 or self._colourless(profile)))
+        if self.asked or (plausible and self._ground_changes() and np.abs(gain).max() < 0.6):
+            self.pattern.flat = gain
+            self.pattern.removed += float(gain.var()) * energy
+            self.pattern.left += float(hidden[0]) * usual**2 * energy
+        else:
             self.pattern.gain[:] = self.pattern.offsets[:] = 0
             self.pattern.doubts.add("lines of uneven brightness")
 
+    def _colourless(self, gain: Profile) -> bool:
+        """Whether what a flat ``gain`` has left is unrelated to it, as it is not for crop rows."""
+        left, detail = self._offsets().detail[0], gain.detail[0][:, 0]
+        detail = np.clip(detail, -3 * spread(detail), 3 * spread(detail))
+        left = left - np.outer(left @ self.mean, self.mean) / (self.mean @ self.mean + 1e-30)
+        colour = detail @ left / (detail @ detail)
+        chance = np.sum((left - np.outer(detail, colour)) ** 2) / (detail @ detail) / gain.freedom
+        return bool(colour @ colour - chance < 0.1 * self.mean @ self.mean)
+
     def _taps(self) -> None:
         """Read-out channels: at a few lines, a lasting step that differs from band to band."""
-        profile, bins = self._plain(1, 0), self.sums.lines.bins
+        profile, bins = self._offsets(), self.sums.lines.bins
         if len(self.mean) < 2 * FEWEST_BANDS or bins > 1 or not self._ground_changes():
             return
         # What the ground along the lines lacks, and differs from band to band.
@@ -196,13 +235,16 @@ class Fit:
         beside = ndimage.median_filter(levels, (9, 1))
         lasting = np.median((beside[13:-4] - beside[4:-13]) / (rough + 1e-12), axis=1)
         error = np.median(np.sum(np.diff(alien.scatter, axis=2) ** 2, axis=0), axis=1)
+        # The ground goes on across a tap's edge, and not across the seam of a mosaic.
+        broken = np.sum(profile.scatter**2, axis=(0, 2))
+        limit = limit * np.sqrt(np.maximum(broken / (np.median(broken) + 1e-30), 1))
         edges = profile.full & (size > limit * usual) & (lasting > 0.6)
         edges &= size**2 > 0.1 * np.mean(profile.steps**2, axis=1)
         edges[:6] = edges[-6:] = False
         edges &= error < 3 * np.median(error[profile.full])
         if not edges.any() or edges.sum() > len(edges) / 8:
             return
-        profile = self._with_calm(profile, np.zeros(len(self.mean), np.float32))
+        profile = self._with_calm(profile)
         others = profile.steps[profile.full & ~edges]
         noise = FactorModel.of(Moments.of(others)).covariance
         power = np.mean((size[edges] * 1.4826) ** 2) / 2
@@ -212,13 +254,14 @@ class Fit:
         )
         levels = np.cumsum(np.pad(jumps, ((1, 0), (0, 0))), axis=0)
         self.pattern.offsets[0] += levels - levels.mean(axis=0)
+        self.pattern.removed += float(levels.var(axis=0).sum())
 
     def _gain_share(self, first: Profile) -> float:
         """How far the stripes grow with the level, from 0 for offsets to 1 for gains."""
-        sums, count = self.sums, np.maximum(self.sums.count.sum(axis=0), 1)
-        level = sums.level.sum(axis=0) / count
+        sums, count = self.sums, np.maximum(self.sums.calm.pixels.sum(axis=0), 1e-6)
+        level = sums.calm.level.sum(axis=0) / count
         weight = np.maximum(sums.level_level.sum(axis=0) - count * level**2, 1e-6)
-        slopes = (sums.step_level.sum(axis=0) - level * sums.step.sum(axis=0)) / weight
+        slopes = (sums.step_level.sum(axis=0) - level * sums.calm.step.sum(axis=0)) / weight
         # Outside the leading axes, where the scene hardly shows.
         parts = first.steps, slopes * (self.mean + level)
         steps, slopes = (part - part @ sums.axes @ sums.axes.T for part in parts)
@@ -230,27 +273,16 @@ class Fit:
     def _drift(self, constant: Shapes) -> None:
         for order in range(1, _DRIFT + 1):
             along = orders(BLOCKS)[order, :, None, None].astype(np.float32)
-            profile = self._plain(along, 0)
+            profile = self._offsets(along)
             shapes = Shapes(profile, False, constant.shared)
             shapes.own &= constant.own
             shapes.shared &= constant.shared
             if not shapes.any:
                 return
             cells = np.repeat(along, len(self.sums.cell_count) // BLOCKS, axis=0)[..., None]
-            profile = self._with_calm(profile, np.zeros(len(self.mean), np.float32), cells)
+            profile = self._with_calm(profile, along=cells)
             self.pattern.offsets = np.pad(self.pattern.offsets, ((0, 1), (0, 0), (0, 0)))
             self._add(profile, shapes, 1, 0, order)
-
-
-def _held(profile: Profile, without: Floats | None = None, typical: Any = np.mean) -> float:
-    """The power of the steps that holds along the lines, in all or besides one spectral shape."""
-    if without is not None:
-        unit = without / (np.linalg.norm(without) + 1e-30)
-        profile = profile.turned(np.eye(len(unit)) - np.outer(unit, unit))
-    steps, scatter = profile.detail
-    return max(
-        float(typical(np.sum(steps**2, axis=1)) - typical(np.sum(scatter**2, axis=(0, 2)))), 0.0
-    )
 
 
 def _irregular(detail: Floats) -> bool:

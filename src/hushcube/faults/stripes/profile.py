@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, ndimage
@@ -10,12 +11,21 @@ from hushcube.cube import Flags, Floats
 from hushcube.faults.stripes.lines import BLOCKS, Lines, in_blocks
 
 # The scene's steps are taken as related over this many lines.
-_REACH = 12
+_REACH = 36
 # Adjacent blocks see alike ground, so their scatter shows only about this share of the error.
 _SCATTER_SHOWN = 0.45
-# Cells are weighed against so many of their neighbours along and across the lines.
-_AROUND = (3, 7)
+# A cell is weighed against the same cell of so many lines.
+_AROUND = 7
+_ITERATIONS = 5
 SCATTER_FREEDOM = BLOCKS - 1
+# The power of ``detail`` for unrelated stripes of variance 1.
+DETAIL_GAIN = 6
+
+
+class Estimate(NamedTuple):
+    # (bins, n), and the share of each one's variance that the scene hides.
+    stripes: Floats
+    hidden: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,27 +54,22 @@ class Profile:
         Each cell is weighed by the inverse covariance of the scene's steps around it. Ground varies
         in few directions at a time, so that each cell is a witness in all the others.
         """
-        eye, around = np.eye(steps.shape[2], dtype="f4"), (_AROUND[0], _AROUND[1] * lines.bins)
-        seen = ndimage.uniform_filter((count > 0).astype("f4")[..., None], (*around, 1, 1)) + 1e-6
-        fit = np.zeros((steps.shape[1], lever.shape[3], 1), np.float32)
-        for _ in range(3):
+        weighed = lever.swapaxes(2, 3) * count[..., None]
+        for iteration in range(_ITERATIONS):
+            products = weighed @ lever
+            normal = products.sum(axis=0, dtype=float)
+            ridge = 1e-7 * np.trace(normal, axis1=1, axis2=2).mean() + 1e-30
+            normal += ridge * np.eye(lever.shape[3])
+            fit = np.linalg.solve(normal, (weighed @ steps[..., None]).sum(axis=0)).astype("f4")
             errors = steps[..., None] - lever @ fit
-            products = count[..., None] * errors * errors.swapaxes(2, 3) + within
-            products = ndimage.uniform_filter(products, (*around, 1, 1)) / seen
-            ridge = 4 + 0.05 * np.abs(np.trace(products, axis1=2, axis2=3))[..., None, None]
-            weighed = (
-                lever.swapaxes(2, 3) @ np.linalg.inv(products + ridge * eye) * count[..., None]
-            )
-            normal = (weighed @ lever).sum(axis=0, dtype=float)
-            normal += (1e-7 * np.trace(normal, axis1=1, axis2=2).mean() + 1e-30) * np.eye(
-                len(fit[0])
-            )
-            inverse = np.linalg.inv(normal).astype(np.float32)
-            fit = inverse @ (weighed @ steps[..., None]).sum(axis=0)
-        scatter = inverse @ in_blocks(weighed @ (steps[..., None] - lever @ fit))
-        return cls(
-            lines, fit[..., 0], scatter[..., 0] / _SCATTER_SHOWN**0.5, count.sum(axis=(0, 2))
-        )
+            if iteration < _ITERATIONS - 1:
+                ground = _ground(count[..., None], errors, within, lines.bins)
+                weighed = lever.swapaxes(2, 3) @ np.linalg.inv(ground) * count[..., None]
+        # A jackknife, since a block that has all the say leaves no residual.
+        others = normal - 0.99 * in_blocks(products)
+        scatter = np.linalg.solve(others, in_blocks(weighed @ errors))[..., 0].astype("f4")
+        scatter *= (1 - 1 / BLOCKS) / _SCATTER_SHOWN**0.5
+        return cls(lines, fit[..., 0], scatter, count.sum(axis=(0, 2)))
 
     def turned(self, matrix: Floats) -> "Profile":
         return replace(self, steps=self.steps @ matrix, scatter=self.scatter @ matrix)
@@ -80,14 +85,21 @@ class Profile:
         bins = self.lines.bins
         both = self.full[bins:] & self.full[:-bins]
         steps = (self.steps[bins:] - self.steps[:-bins])[both]
-        return steps, (self.scatter[:, bins:] - self.scatter[:, :-bins])[:, both]
+        scatter = (self.scatter[:, bins:] - self.scatter[:, :-bins])[:, both]
+        if not len(steps):
+            return steps, scatter
+        # A few lines on an edge would otherwise be all of the scatter.
+        errors = np.einsum("bjn,bjn->j", scatter, scatter) + np.float32(1e-30)
+        weights = np.minimum(1.5 * np.median(errors) / errors, 1)
+        weights = np.sqrt(weights / weights.mean())[:, None]
+        return steps * weights, scatter * weights
 
     @property
     def freedom(self) -> float:
         """How many independent values ``detail`` holds: adjacent ones share lines."""
         return len(self.detail[0]) / self.lines.bins / 1.9
 
-    def stripes(self, power: Floats, spared: Flags | None = None) -> Floats:
+    def stripes(self, power: Floats, spared: Flags | None = None) -> Estimate:
         """The (bins, n) stripes, if they are unrelated from line to line and give ``detail`` this
         ``power``. The steps that are ``spared`` belong to the scene."""
         bins, (length, depth) = self.lines.bins, self.steps.shape
@@ -103,7 +115,7 @@ class Profile:
         error = np.sum(self.scatter**2, axis=0, dtype=float)
         usual = np.median(error[self.full], axis=0) + 1e-12
         rarity = np.median(self.count[self.full]) / np.maximum(self.count, 1e-6)
-        error = np.maximum(0.8 * error + 0.2 * usual, usual * (rarity * ~self.full)[:, None])
+        error = np.maximum(0.6 * error + 0.4 * usual, usual * (rarity * ~self.full)[:, None])
         if spared is not None:
             error = error + 10 * spared * self.steps**2
         deviation = np.sqrt(error)
@@ -112,13 +124,29 @@ class Profile:
         related = related[: reach + 1] / (related[0] + 1e-30) * (1 - lags / (reach + 1))[:, None]
         related[0] = 1.01
         ahead = np.minimum(np.arange(length) + np.arange(reach + 1)[:, None], length - 1)
-        weights = np.zeros((length + bins, depth))
+        weights, hidden = np.zeros((length + bins, depth)), np.ones(depth)
+        # The filter's trace is the share that it finds, and a random probe measures that.
+        kernel = alike(np.arange(-2.0 * bins, 2 * bins + 1))
+        probe = np.repeat(np.random.default_rng(0).normal(size=length // bins + 2), bins)
+        probe = probe[: length + bins]
         for k in np.flatnonzero(variance > 0):
             banded = related[:, k, None] * deviation[ahead, k] * deviation[:, k]
             banded += variance[k] * of_steps[:, None]
-            solved = variance[k] * linalg.solveh_banded(banded, self.steps[:, k], lower=True)
-            weights[bins:, k] += solved
-            weights[:-bins, k] -= solved
-        kernel = alike(np.arange(-2.0 * bins, 2 * bins + 1))
-        stripes: Floats = ndimage.convolve1d(weights, kernel, axis=0, mode="constant")
-        return stripes
+            sides = np.column_stack([self.steps[:, k], probe[bins:] - probe[:-bins]])
+            solved = variance[k] * linalg.solveh_banded(banded, sides, lower=True)
+            weights[bins:, k] += solved[:, 0]
+            weights[:-bins, k] -= solved[:, 0]
+            hidden[k] = 1 - solved[:, 1] @ sides[:, 1] * bins / (probe @ probe)
+        stripes = ndimage.convolve1d(weights, kernel, axis=0, mode="constant")
+        return Estimate(stripes, hidden.clip(0, 1))
+
+
+def _ground(count: Floats, errors: Floats, within: Floats, bins: int) -> Floats:
+    """The covariance of the scene's steps around each cell, from the cells' mean ``errors``."""
+    around = (1, _AROUND * bins, 1, 1)
+    seen = ndimage.uniform_filter((count > 0).astype("f4"), around) + 1e-4
+    covariance = (
+        ndimage.uniform_filter(count * errors * errors.swapaxes(2, 3) + within, around) / seen
+    )
+    ridge = 1 + 0.1 * np.abs(np.trace(covariance, axis1=2, axis2=3))
+    return np.asarray(covariance + ridge[..., None, None] * np.eye(errors.shape[2], dtype="f4"))

@@ -9,7 +9,7 @@ from scipy import linalg, ndimage
 
 from hushcube.cube import Flags, Floats
 from hushcube.faults.stripes.lines import BLOCKS
-from hushcube.faults.stripes.profile import SCATTER_FREEDOM, Profile
+from hushcube.faults.stripes.profile import DETAIL_GAIN, SCATTER_FREEDOM, Profile
 from hushcube.stats.covariance import strong_axes
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import ratio_limit, spread
@@ -20,7 +20,11 @@ FEWEST_BANDS = 6
 # Stripes of less than this share of the noise's variance vanish in the filter anyway.
 LEAST_POWER = 0.004
 # So many shapes that the ground along the lines lacks are a detector's.
-_MANY_SHAPES = 4
+_MANY_SHAPES, _LEAST_STRENGTH = 4, 1.25
+# A single shape is worth a note from this strength on.
+_DOUBTFUL_STRENGTH = 2.5
+# Shapes are sought in so many sums of adjacent bands: among more, chance would hide them.
+_BROAD_BANDS = 16
 # A shape this much stronger than all that is surely the detector's is the scene's.
 STRONGEST_SHAPE = 30
 # In a band of its own, a profile must have this many times the power that its scatter explains.
@@ -48,7 +52,8 @@ class Shapes:
         lead = strong_axes(scatter.T @ scatter, 0)[1][:, : min(bands // 3, _LEADING)]
         power, error = (np.mean((p - p @ lead @ lead.T) ** 2, axis=0) for p in (detail, scatter))
         plain = power / (error + 1e-30)
-        if plain.max() < limit and np.median(plain) < 1.3:
+        quiet = plain.max() < limit and np.median(plain) < 1.3
+        if quiet and _smooth_shapes(profile)[0].max() < _DOUBTFUL_STRENGTH:
             return
         noise = model_of(scatter, SCATTER_FREEDOM * freedom)
         left = residual_of(noise, detail)
@@ -64,23 +69,21 @@ class Shapes:
         # A few strong stripes raise the median too, in their own band and by echo in others.
         dense = np.minimum(dense, plain) * material * (dense > 0.3 * ratios)
         everywhere = np.quantile(dense, 0.6) > 1.2 + 2 / np.sqrt(freedom)
-        apart = noise.covariance + np.diag(np.maximum(total.sigma**2 - noise.sigma**2, 0))
-        strengths, axes = linalg.eigh(total.covariance, apart)
-        shown = spread(detail @ axes) ** 2 > (1 + np.sqrt(bands / freedom)) ** 2 + limit
-        shapes = apart @ axes[:, shown]
-        alien = np.sum(shapes**2 / np.maximum(noise.sigma, total.sigma)[:, None] ** 2, axis=0) < 3
+        own = np.maximum(total.sigma**2 - noise.sigma**2, 0)
+        sparse = self.own & (ratios > 2 * dense)
+        strengths, powers, alien = _smooth_shapes(profile, own * sparse)
+        alien &= strengths > _LEAST_STRENGTH
         self.shared |= bool(everywhere or (ground_changes and alien.sum() >= _MANY_SHAPES))
         self.own |= self.shared
-        self.doubtful = bool(shown.any())
-        self.sure = np.maximum(total.sigma**2 - noise.sigma**2, 0).sum()
-        self.sure += (strengths[shown] * np.sum(shapes**2, axis=0))[alien].sum()
+        self.doubtful = bool(strengths.max() > _DOUBTFUL_STRENGTH)
+        self.sure = own.sum() + powers[alien].sum()
 
     @property
     def any(self) -> bool:
         return bool(self.own.any())
 
-    def stripes(self, profile: Profile) -> Floats:
-        """The detector's part of ``profile``, as (bins, bands)."""
+    def stripes(self, profile: Profile) -> tuple[Floats, float]:
+        """The detector's part of ``profile``, as (bins, bands), and the variance that stays."""
         detail, scatter = profile.detail
         bands, freedom = detail.shape[1], profile.freedom
         if not self.shared:
@@ -97,9 +100,11 @@ class Shapes:
                 alone = profile.turned(precision / np.diag(precision))
                 power, error = (np.sum(part**2, axis=-2) / len(detail) for part in alone.detail)
                 own = np.maximum(power - error.sum(axis=0), 0) * self.own
-            sparse, few = _thinned(alone.stripes(_SPARSE_POWER * own), profile.lines.bins)
-            found = np.where(few, sparse, alone.stripes(own * ~few))
-            return np.asarray(found * (found.var(axis=0) > LEAST_POWER))
+            sparse, few = _thinned(alone.stripes(_SPARSE_POWER * own).stripes, profile.lines.bins)
+            dense, hidden = alone.stripes(own * ~few)
+            found = np.where(few, sparse, dense)
+            material = found.var(axis=0) > LEAST_POWER
+            return found * material, float(np.sum(own * hidden * ~few * material)) / DETAIL_GAIN
         total = model_of(detail, freedom)
         share, axes = linalg.eigh(noise.covariance, total.covariance)
         turned, shapes = profile.turned(axes), np.linalg.inv(axes)
@@ -110,8 +115,29 @@ class Shapes:
         usual = spread(turned.steps[profile.full])
         ground = share * np.sum(shapes**2, axis=1)
         spared = (np.abs(turned.steps) > 4.5 * usual) & (ground >= np.sort(ground)[-3])
-        stripes: Floats = turned.stripes(power, spared) @ shapes
-        return stripes
+        stripes, hidden = turned.stripes(power, spared)
+        return stripes @ shapes, float(power * hidden @ np.sum(shapes**2, axis=1)) / DETAIL_GAIN
+
+
+def _smooth_shapes(profile: Profile, own: Floats | float = 0.0) -> tuple[Floats, Floats, Flags]:
+    """The shapes that nearby bands share, beyond the variance that is each band's ``own``.
+
+    For each: how far it passes the most that chance gives, its power, and whether the ground along
+    the lines lacks it.
+    """
+    bands = profile.steps.shape[1]
+    count = min(bands, _BROAD_BANDS)
+    broad = np.eye(count, dtype=np.float32)[np.arange(bands) * count // bands]
+    broad /= np.sqrt(broad.sum(axis=0))
+    detail, scatter = (part @ broad for part in profile.detail)
+    scatter = scatter.reshape(-1, count)
+    noise = scatter.T.astype(float) @ scatter / len(detail) + broad.T * own @ broad
+    noise += (1e-9 * np.trace(noise) + 1e-30) * np.eye(count)
+    strengths, axes = linalg.eigh(detail.T @ detail / len(detail), noise)
+    sizes = np.sum((noise @ axes) ** 2, axis=0)
+    edge = (1 + np.sqrt(count / profile.freedom)) ** 2
+    dense = np.minimum(strengths, spread(detail @ axes) ** 2) / edge
+    return dense, strengths * sizes, sizes < 3 * np.median(np.linalg.eigvalsh(noise))
 
 
 def model_of(values: Floats, freedom: float) -> FactorModel:
