@@ -141,6 +141,7 @@ def test_sigma_may_be_a_table(name, tmp_path):
     ("text", "message"),
     [
         ("0.1\n" * 30, "30 values for 31 bands"),
+        ("band,sigma\n" + "".join(f"{30 - b},0.{b + 1}\n" for b in range(31)), "out of order"),
         ("0.1,0.2\n" * 31, "2 columns"),
         ("0.1\n" * 30 + "0\n", r"above 0 in band 30 \(700 nm\)"),
         ("nm,sigma\n" + "".join(f"{w + 50},0.1\n" for w in BANDS), "other wavelengths"),

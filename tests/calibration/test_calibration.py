@@ -134,6 +134,15 @@ def test_a_lost_frame_and_a_cosmic_ray_do_not_enter_the_mean(caplog):
     assert "lines of the white reference differ" in caplog.text
 
 
+@pytest.mark.parametrize("pattern", [0, 0.002, 0.005, 0.03])
+@pytest.mark.parametrize("frames", [2, 3, 30])
+def test_a_cameras_own_references_always_fit(pattern, frames):
+    camera = LineCamera(pattern=pattern, seed=frames)
+    for light, names in ((CLEAN, ("dark", "white")), (0.02 * CLEAN, ("dark",))):
+        given = dict.fromkeys(("dark", "white")) | {n: camera.references(frames)[n] for n in names}
+        assert not Camera.of(hc.Cube(camera.record(light)), **given).foreign
+
+
 def test_the_pattern_of_other_columns_is_not_printed_on_the_scene(caplog):
     raw = LineCamera(pattern=0, seed=1).record(CLEAN)
     references = LineCamera(pattern=0.03, seed=2).references()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hushcube.calibration.foreign import smooth_if_foreign
+from hushcube.calibration.foreign import has_pattern, smooth_if_foreign
 from hushcube.calibration.frames import Frames, summarise_frames
 from hushcube.calibration.mean_frame import denoised_mean
 from hushcube.calibration.references import LINES, files_of, fit_references, open_reference
@@ -81,9 +81,11 @@ class Camera:
             white_error = white_error * np.nan_to_num(share)
         for name, one in frames.items():
             _warn_if_unsteady(name, one, response if one is lit else None)
-        # The noise of a single frame is a pattern that no scene has.
-        repeated = all(one.count > 1 for one in frames.values())
-        if smooth := repeated and smooth_if_foreign(scene, axis, offset, response):
+        # The references' noise is a pattern that no scene has.
+        patterned = all(one.count > 1 for one in frames.values()) and has_pattern(
+            lit or frames["dark"]
+        )
+        if smooth := patterned and smooth_if_foreign(scene, axis, offset, response):
             (offset, response), dark_error, white_error = smooth, blank, blank
             log.warning(
                 "The scene lacks the references' pattern, so only their smooth part is used. "

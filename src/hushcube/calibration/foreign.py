@@ -7,22 +7,28 @@ spectrum and the level of the dark.
 import numpy as np
 from scipy import ndimage
 
+from hushcube.calibration.frames import Frames
 from hushcube.calibration.mean_frame import bridged
 from hushcube.calibration.references import Reference
 from hushcube.cube import Cube, Floats
+from hushcube.stats.limits import normal_limit
 from hushcube.tiling.windows import STRIP_SAMPLES
 
 _FEWEST_DETECTORS, _FEWEST_LINES = 16, 8
 # The smooth part is a parabola over so many detectors: of the logarithm, for the light.
 _SPAN = 41
-# A pattern that the scene has makes it rougher when it is left out, and never this much smoother.
-_SMOOTHER = 0.85
+# A scene from the same detectors holds all of the pattern; one that holds less than this, none.
+_LEAST_SHARE = 0.3
+# What the differences do to white noise: its variance, and the standard error of its mean.
+_STENCIL_POWER, _STENCIL = 12, 2
+# Noise alone has a mean size of 0.8 standard deviations.
+_PLAINLY = 1.2
 
 
 def smooth_if_foreign(
     scene: Cube, axis: int, dark: Floats, response: Floats
 ) -> tuple[Floats, Floats] | None:
-    """The smooth parts of the two frames, if they calibrate the scene better than the whole."""
+    """The smooth parts of the two frames, if the scene plainly lacks the rest."""
     length = scene.shape[axis]
     if len(dark) < _FEWEST_DETECTORS or length < _FEWEST_LINES:
         return None
@@ -31,12 +37,31 @@ def smooth_if_foreign(
     lines = Reference("scene", scene, axis, slice(0, len(dark))).frames(first, first + count)
     mean, smooth = lines.mean(axis=0), (_smooth(dark), np.exp(_smooth(np.log(response))))
 
-    def roughness(offset: Floats, gain: Floats) -> float:
-        """In counts, from detector to detector and band to band, where a scene has least."""
-        steps = np.diff(np.diff((mean - offset) / gain, 2, axis=0), axis=1)
-        return float(np.nansum(np.abs(steps * smooth[1][1:-1, 1:])))
+    whole, left = (
+        _roughness((mean - offset) / gain * smooth[1])
+        for offset, gain in ((dark, response), smooth)
+    )
+    # What the references take from the scene, without their few hot elements.
+    pattern = left - whole
+    usual = np.isfinite(pattern)
+    usual &= np.abs(pattern) < np.quantile(np.abs(pattern[usual]), 0.99) if usual.any() else False
+    if not usual.any():
+        return None
+    held = left[usual] * np.sign(pattern[usual])
+    chance = normal_limit(1) * _STENCIL * held.std() / np.sqrt(len(held))
+    return smooth if held.mean() + chance < _LEAST_SHARE * np.abs(pattern[usual]).mean() else None
 
-    return smooth if roughness(*smooth) < _SMOOTHER * roughness(dark, response) else None
+
+def has_pattern(frames: Frames) -> bool:
+    """Whether the mean frame is plainly rougher than its noise, which one frame cannot show."""
+    rough = np.ma.masked_invalid(_roughness(frames.mean))
+    noise = np.sqrt(_STENCIL_POWER * frames.error[1:])
+    return bool(noise.any() and rough.count() and np.abs(rough).mean() > _PLAINLY * noise.mean())
+
+
+def _roughness(frame: Floats) -> Floats:
+    """From detector to detector and from band to band, where a scene has least."""
+    return np.diff(np.diff(frame, 2, axis=0), axis=1)
 
 
 def _smooth(frame: Floats) -> Floats:

@@ -24,6 +24,8 @@ _NEIGHBOURS = 9
 # The level follows the light smoothly, over this share of the detectors. Dividing by each
 # detector's own would print their pattern on the scene again.
 _SMOOTH = 0.02
+# Levels that differ by less are not worth a word.
+_EVEN = 1.05
 # The references' noise is the scene's, unless the scene shows one that differs by this factor.
 _CONTRADICTS = 1.4
 # Below this standard deviation of the noise's relative variance, evening it out gains nothing.
@@ -150,11 +152,12 @@ class DividedNoise(Correction):
     def finding(self, legend: Legend) -> Finding:
         low, high = float(self.level.min()), float(self.level.max())
         source = "the scene" if self.known is None else "the references"
-        what = (
-            f"The noise's level is taken from {source}, and calibration gives the "
-            f"{LINES[self.axis]} {low:.2f} to {high:.2f} times that"
-        )
-        action = "evened out for filtering"
+        what, action = f"The noise's level is that of {source}", "used for filtering"
+        if high > _EVEN * low:
+            what += (
+                f", and calibration gives the {LINES[self.axis]} {low:.2f} to {high:.2f} times it"
+            )
+            action = "evened out for filtering"
         return Finding("divided_noise", {"range": [low, high], "from": source}, what, action)
 
 

@@ -26,8 +26,8 @@ def read_sigma(path: StrPath, cube: Cube) -> Floats:
     values = columns[named[0] if len(columns) > 1 else 0]
     if len(values) != bands:
         raise InputError(
-            f"{file.name} has {len(values)} values for {bands} bands: give one for each band, "
-            "with 0 for a bad one"
+            f"{file.name} has {len(values)} values for {bands} bands: give a number for each "
+            "band, with 0 for a bad one"
         )
     if centres is None or (wanted := cube.nanometres) is None:
         return np.asarray(values)

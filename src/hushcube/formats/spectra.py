@@ -29,6 +29,8 @@ _NOT_A_SPECTRUM = re.compile(
 _BROKEN_NUMBER = re.compile(
     r"[0-9]{3}|[0-9][.,][0-9]|^(|#.*[!?]|#?n/?a|nan|inf.{0,5})$", re.IGNORECASE
 )
+_BAND_NUMBER = re.compile(r"(band|channel)([ _.(].*)?")
+_LAYOUT = "give a column of wavelengths, and beside it a column of values for each quantity"
 # The USGS library marks a deleted channel with -1.23e34.
 _LARGEST_VALUE = 1e30
 # From the ultraviolet to the far infrared.
@@ -87,9 +89,7 @@ def read_table(path: Path, cube: Cube) -> tuple[Array, Array | None, list[str]]:
     rows = spreadsheet.read_cells(path)
     cells, values = np.array(rows, object), np.array(spreadsheet.numbers_of(rows, path.name))
     if not np.isfinite(values).any():
-        raise InputError(
-            f"{path.name} holds no numbers: give a column of wavelengths and one for each spectrum"
-        )
+        raise InputError(f"{path.name} holds no numbers: {_LAYOUT}")
     lines = np.broadcast_to(np.arange(1, len(rows) + 1)[:, None], values.shape)
     # Spectra run down the columns, or along the rows: then the table is read on its side.
     views = [(cells, values, lines), (cells.T, values.T, lines.T)]
@@ -173,7 +173,7 @@ def _columns(
     filled = finite[:, columns].any(1)
     body: Array = np.asarray(filled & finite[:, axis] if axis is not None else filled)
     if not body.any():
-        raise InputError(f"{path.name} holds no spectrum: give a column of values for each")
+        raise InputError(f"{path.name} holds no spectrum or other values: {_LAYOUT}")
     first, last = np.flatnonzero(body)[[0, -1]]
     columns = [column for column in columns if finite[body, column].any()]
     for row in range(len(cells)):
@@ -196,6 +196,10 @@ def _columns(
                 )
     headings = [_heading(cells, values, column) for column in columns]
     if axis is None:
+        for column in range(values.shape[1]):
+            numbered = _BAND_NUMBER.fullmatch(_heading(cells, values, column))
+            if numbered and column not in columns and (np.diff(values[body, column]) <= 0).any():
+                raise InputError(f"the bands in {path.name} are out of order: sort them by number")
         return values[body][:, columns].T, None, headings
     body[first:last] |= finite[first:last, axis]
     if any(map(_AXIS_NAME.match, headings)):
