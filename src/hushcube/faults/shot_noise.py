@@ -31,6 +31,8 @@ _BLOCK = 16
 # With fewer in a mean sample, the prediction is so noisy that smoothing it pays.
 _FEW_PHOTONS = 2
 _PIXELS = 8000
+# The variance of counts is within this factor of their mean.
+_MOST_DISPERSION = 1.25
 
 # Per band: the mean, the growth, the steepest slope, and the least level that counts.
 Laws = tuple[Floats, Floats, Floats, Floats]
@@ -45,6 +47,13 @@ class ShotNoise(Correction):
     growth: Floats
     # Below the darkest fitted level, the relative variance is at most this times the value.
     steepest: Floats
+    # Whether the law is that of counts, and so needed no fit.
+    poisson: bool = False
+
+    @property
+    def sigma(self) -> Floats | None:
+        # Dark places are evened out only in part, and would pull a measured level down.
+        return np.sqrt(self.variance, dtype=float) if self.poisson else None
 
     @property
     def halo(self) -> int:
@@ -125,6 +134,8 @@ def detect(evidence: Evidence) -> Correction | None:
         detail -= detail @ lead @ lead.T
         if _slope(detail / (detail.std(axis=0) + 1e-30), heights, blocks)[0] < slope / 2:
             return None
+    if (counts := _poisson(evidence)) is not None:
+        return counts
     guess = evidence.pick([model.predict(tile.values)[0] for tile in evidence.tiles], _PIXELS)
     variance, growth = _fit(guess - model.mean, (read - guess) ** 2, blocks)
     if np.median(growth * guess.std(axis=0)) < _LEAST_CONTRAST:
@@ -135,6 +146,20 @@ def detect(evidence: Evidence) -> Correction | None:
     lit = (darkest > 3 * np.sqrt(variance)) & (ratio > growth * darkest)
     steepest = np.where(lit, ratio / np.abs(darkest + 1e-30), 1e7 / model.sigma)
     return ShotNoise(model, *(part.astype(np.float32) for part in (variance, growth, steepest)))
+
+
+def _poisson(evidence: Evidence) -> ShotNoise | None:
+    """The law of counts, if the variance is as many steps as the mean is."""
+    model, values = evidence.model, evidence.values
+    counted = values.counts(model.mean, model.sigma)
+    if not evidence.photon_counts or not counted.any():
+        return None
+    height = np.maximum(model.mean - np.where(counted, values.floor, 0), 1e-3 * model.sigma)
+    dispersion = np.median(model.sigma[counted] ** 2 / (values.step * height)[counted])
+    if abs(np.log(dispersion)) > np.log(_MOST_DISPERSION):
+        return None
+    law = model.sigma**2, 1 / height, 1e7 / model.sigma
+    return ShotNoise(model, *(part.astype(np.float32) for part in law), poisson=True)
 
 
 def _slope(errors: Floats, heights: Floats, blocks: Array) -> tuple[float, float]:

@@ -90,6 +90,9 @@ def detect(evidence: Evidence) -> Correction | None:
     model = evidence.model
     if model.spare_bands < _FEWEST_SPARE_BANDS or evidence.pixels < _FEWEST_PIXELS:
         return None
+    # Rare photons would give a level that follows their own noise.
+    if any(step.sigma is not None for step in evidence.chain.corrections):
+        return None
     pairs = list(zip(evidence.tiles, evidence.residuals, strict=True))
     steps = [
         np.diff(_log_sizes(tile, residuals), axis=1)[tile.present[:, 1:] & tile.present[:, :-1]]
