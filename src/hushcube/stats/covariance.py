@@ -70,17 +70,17 @@ def outside(covariance: Floats, axes: Floats) -> Floats:
     return np.asarray(left if is_root(covariance) else left - axes @ (axes.T @ left))
 
 
-def strong_axes(covariance: Floats, least: float) -> tuple[Floats, Floats]:
-    """The eigenvalues above ``least`` and their vectors, strongest first."""
+def strong_axes(covariance: Floats, least: float, fewest: int = 0) -> tuple[Floats, Floats]:
+    """The eigenvalues above ``least``, or the ``fewest`` largest, and their vectors, in order."""
     if is_root(covariance):
         # The samples' Gram matrix is smaller, and has the same eigenvalues.
-        values, vectors = strong_axes(covariance @ covariance.T, least)
+        values, vectors = strong_axes(covariance @ covariance.T, least, fewest)
         real = values > _ROUNDING * values.max(initial=0)
         return values[real], covariance.T @ vectors[:, real] / np.sqrt(values[real])
     found = _by_iteration(covariance, least) if len(covariance) >= _LARGE else None
-    values, vectors = found or np.linalg.eigh(covariance)
-    strong = np.flatnonzero(values > least)[::-1]
-    return values[strong], vectors[:, strong]
+    values, vectors = (part[..., ::-1] for part in found or np.linalg.eigh(covariance))
+    count = max(np.count_nonzero(values > least), fewest)
+    return values[:count].copy(), vectors[:, :count].copy()
 
 
 def _by_iteration(matrix: Floats, least: float) -> tuple[Floats, Floats] | None:
@@ -101,11 +101,12 @@ def _by_iteration(matrix: Floats, least: float) -> tuple[Floats, Floats] | None:
         if step >= _FEWEST_STEPS and step % 2 == 0:
             values, turn = np.linalg.eigh(small[every, every])
             floor = max(least, _ROUNDING * values[-1])
-            values, turn = values[values > floor], turn[:, values > floor].T
-            vectors = turn @ basis[every]
-            errors = np.linalg.norm(turn @ images[every] - values[:, None] * vectors, axis=1)
-            if (errors <= np.maximum(_SETTLED * floor, 1e-12 * values.max(initial=0))).all():
-                return values, vectors.T
+            strong = turn[:, values > floor].T
+            errors = strong @ images[every] - values[values > floor, None] * strong @ basis[every]
+            if (np.linalg.norm(errors, axis=1) <= max(_SETTLED * floor, 1e-12 * values[-1])).all():
+                count = len(strong) + _BLOCK
+                values[values <= _ROUNDING * values[-1]] = 0
+                return values[-count:], basis[every].T @ turn[:, -count:]
     return None
 
 

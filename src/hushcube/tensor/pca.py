@@ -11,10 +11,11 @@ def principal_axes(covariance: Floats) -> tuple[Floats, Floats]:
     Each axis has its largest entry positive, so its sign does not depend on the LAPACK build.
     """
     variances, axes = np.linalg.eigh(np.asarray(covariance, np.float64))
-    return np.maximum(variances[::-1], 0), _signed(axes[:, ::-1])
+    return np.maximum(variances[::-1], 0), signed_axes(axes[:, ::-1])
 
 
-def _signed(axes: Floats) -> Floats:
+def signed_axes(axes: Floats) -> Floats:
+    """With the largest entry of each column positive."""
     largest = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]
     signed: Floats = axes * np.sign(largest)
     return signed
@@ -33,7 +34,7 @@ def mode_axes(tensor: Floats, mode: int) -> tuple[Floats, Floats]:
     matrix = unfold(tensor, mode)
     if matrix.shape[0] > matrix.shape[1]:
         axes, values, _ = np.linalg.svd(matrix.astype(np.float64), full_matrices=False)
-        return values**2, _signed(axes)
+        return values**2, signed_axes(axes)
     return principal_axes(matrix @ matrix.T)
 
 
