@@ -49,6 +49,8 @@ class Evidence:
     tiles: list[Tile]
     hints: Hints = field(default_factory=Hints)
     chain: Chain = field(default_factory=Chain)
+    # Whether faults were sought, which takes a pass over the scene.
+    searched: bool = False
 
     def after(self, correction: Correction) -> "Evidence":
         tiles = in_threads(correction.apply, self.tiles)

@@ -1,6 +1,7 @@
 """The table of faults, in the order of their repair. It feeds the survey and the contract test."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -78,6 +79,7 @@ def find_faults(evidence: Evidence, repairs: frozenset[str]) -> Evidence:
     """Try each fault in turn, on the sample rid of those before it."""
     if not repairs or evidence.pixels < _FEWEST_PIXELS or evidence.bands < _FEWEST_BANDS:
         return evidence
+    evidence = replace(evidence, searched=True)
     if np.median(evidence.model.sigma / (evidence.glance.std(axis=0) + 1e-30)) < _NOISELESS:
         return evidence
     for fault in FAULTS:

@@ -11,6 +11,8 @@ class Statistics:
 
     # (rows, cols, bands) of the whole scene.
     shape: tuple[int, int, int]
+    # Those with data, and how many of them the mean and the covariance are from.
+    scene_pixels: int
     pixels: int
     mean: Floats
     # Centred, and divided by ``pixels``.

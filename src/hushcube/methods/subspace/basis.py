@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hushcube.cube import Flags, Floats
+from hushcube.stats.covariance import in_units, outside, strong_axes
 from hushcube.stats.moments import Moments
 from hushcube.stats.noise_level import bin_pixels, noise_edge, present_spectra
 from hushcube.stats.statistics import Statistics
-from hushcube.tensor.pca import principal_axes
-from hushcube.tiling.threads import in_threads
-from hushcube.tiling.windows import Window, strips
+from hushcube.tensor.pca import principal_axes, signed_axes
+from hushcube.tiling.threads import in_blocks, in_threads
 
 # (eigen-images, the scene's variance in each) -> cleaner eigen-images.
 Cleaner = Callable[[Floats, Floats], Floats]
@@ -37,57 +40,51 @@ class Basis:
     def project(self, tile: Floats) -> Floats:
         """The tile's eigen-images, as (components, rows, cols)."""
         mean, weights = self.mean.astype(np.float32), (self.axes.T / self.sigma).astype(np.float32)
-        images = np.empty((len(weights), *tile.shape[:2]), np.float32)
+        spectra = tile.reshape(-1, len(mean))
+        images = np.empty((len(weights), len(spectra)), np.float32)
+        in_blocks(
+            lambda at: np.matmul(weights, (spectra[at] - mean).T, out=images[:, at]), spectra.shape
+        )
+        return images.reshape(-1, *tile.shape[:2])
 
-        def project_strip(window: Window) -> None:
-            spectra = (tile[window.slices] - mean).reshape(-1, len(mean))
-            images[:, *window.slices] = (weights @ spectra.T).reshape(-1, *window.shape)
-
-        in_threads(project_strip, strips(tile.shape, _STRIP_SAMPLES))
-        return images
-
-    def rebuild(self, images: Floats) -> Floats:
-        """The (rows, cols, bands) tile that has these eigen-images and nothing else."""
+    def rebuild(self, images: Floats, tile: Floats) -> tuple[Floats, Floats]:
+        """The tile that has these eigen-images alone; and the rest of ``tile``, over the noise."""
         mean, spectra = self.mean.astype(np.float32), (self.axes.T * self.sigma).astype(np.float32)
-        tile = np.empty((*images.shape[1:], len(mean)), np.float32)
+        scores, read = images.reshape(len(images), -1).T, tile.reshape(-1, len(mean))
+        rebuilt, residual, sigma = np.empty_like(read), np.empty_like(read), self.sigma.astype("f4")
 
-        def rebuild_strip(window: Window) -> None:
-            strip = tile[window.slices].reshape(-1, len(mean))
-            np.matmul(images[:, *window.slices].reshape(len(images), -1).T, spectra, out=strip)
-            strip += mean
+        def rebuild_block(block: slice) -> None:
+            part = np.matmul(scores[block], spectra, out=rebuilt[block])
+            part += mean
+            part = np.subtract(read[block], part, out=residual[block])
+            part /= sigma
 
-        in_threads(rebuild_strip, strips(tile.shape, _STRIP_SAMPLES))
-        return tile
+        in_blocks(rebuild_block, read.shape)
+        return rebuilt.reshape(tile.shape), residual.reshape(tile.shape)
 
 
 def find_basis(statistics: Statistics, clean: Cleaner) -> Basis:
     """Components that stand out in single pixels or in blocks of them, then made less noisy."""
-    sigma = statistics.sigma
-    whitened = statistics.covariance / np.outer(sigma, sigma)
-    values, vectors = principal_axes(whitened)
-    strong = max(int((values > noise_edge(len(sigma), statistics.pixels, _MARGINS)).sum()), 1)
+    sigma, bands = statistics.sigma, len(statistics.sigma)
+    whitened = in_units(statistics.covariance, sigma)
+    values, vectors = strong_axes(whitened, noise_edge(bands, statistics.pixels, _MARGINS), 1)
     # The error grows with the number of components; skip those that could not dent it.
-    worth = 5e-4 * strong
-    count = max(min(strong, int((values > 1 + np.sqrt(worth)).sum())), 1)
-    axes, rest = vectors[:, :count], vectors[:, count:]
+    worth = 5e-4 * len(values)
+    axes = signed_axes(vectors[:, : max(np.count_nonzero(values > 1 + np.sqrt(worth)), 1)])
     tiles = list(zip(statistics.sample, statistics.absent, strict=True))
     binned = tiles
     for level in range(1, _BINNINGS + 1):
         binned = [bin_pixels(*tile) for tile in binned]
         coarse = Moments.pooled(Moments.of(present_spectra(*tile)) for tile in binned)
-        if not rest.size or coarse.pixels < 16:
+        if not (rest := bands - axes.shape[1]) or coarse.pixels < 16:
             break
-        unit = rest / sigma[:, None]
-        values, vectors = principal_axes(unit.T @ coarse.covariance @ unit)
-        count = int(
-            (
-                values > max(noise_edge(len(values), coarse.pixels, _MARGINS), 1 + worth * 4**level)
-            ).sum()
-        )
-        axes, rest = np.hstack([axes, rest @ vectors[:, :count]]), rest @ vectors[:, count:]
+        least = max(noise_edge(rest, coarse.pixels, _MARGINS), 1 + worth * 4**level)
+        _, vectors = strong_axes(outside(in_units(coarse.scatter, sigma), axes), least)
+        axes = np.hstack([axes, signed_axes(vectors)])
     basis = _basis(statistics, whitened, axes)
     # A sample much smaller than the scene would add more error to the axes than it takes out.
-    if rest.size and 2 * sum(tile[..., 0].size for tile in statistics.sample) >= statistics.pixels:
+    sampled = sum(tile[..., 0].size for tile in statistics.sample)
+    if axes.shape[1] < bands and 2 * sampled >= statistics.pixels:
         for _ in range(_refits(axes.shape[1], statistics.pixels / len(sigma))):
             basis = _basis(statistics, whitened, _refit(basis, tiles, clean))
     return basis
@@ -146,21 +143,24 @@ def _smooth_spectra(spectra: Floats, sigma: Floats) -> tuple[Floats, float]:
 
     Also returns about what share of their detail was only noise.
     """
-    gap = np.subtract.outer(np.arange(len(sigma)), np.arange(len(sigma)))
-
-    def blur(width: float) -> Floats:
-        weights = np.exp(-0.5 * np.minimum((gap / width) ** 2, 200))
-        normalised: Floats = weights / weights.sum(axis=1, keepdims=True)
-        return normalised
-
     removed, freed = np.zeros_like(spectra), 0.0
-    finer: Floats = np.eye(len(sigma))
-    for level in range(4):
-        coarser = blur(0.8 * 2**level)
-        detail = (finer - coarser) @ spectra
-        noise = (finer - coarser) ** 2 @ sigma**2
-        energy = blur(5 * 1.6**level) @ (detail**2 / noise[:, None])
+    for level, (band_pass, window) in enumerate(_scales(len(sigma))):
+        detail, noise = band_pass @ spectra, band_pass**2 @ sigma**2
+        energy = window @ (detail**2 / noise[:, None])
         share = _DETAIL_LIMIT / np.maximum(energy, _DETAIL_LIMIT)
         removed, freed = removed + detail * share, freed + float(share.mean()) / 2 ** (level + 1)
-        finer = coarser
     return spectra - removed, freed
+
+
+@lru_cache(maxsize=1)
+def _scales(bands: int) -> list[tuple[Any, Any]]:
+    """Banded matrices: what takes the detail at each scale, and what averages its energy."""
+
+    def blur(width: float) -> Any:
+        reach = min(int(6 * width), bands - 1)
+        gaps = np.arange(-reach, reach + 1)
+        weights = sparse.diags(np.exp(-0.5 * (gaps / width) ** 2), gaps, (bands, bands))
+        return sparse.csr_array(sparse.diags(1 / (weights @ np.ones(bands))) @ weights)
+
+    blurs = [sparse.csr_array(sparse.identity(bands)), *(blur(0.8 * 2**n) for n in range(4))]
+    return [(blurs[n] - blurs[n + 1], blur(5 * 1.6**n)) for n in range(4)]

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hushcube.cube import Flags, Floats
+from hushcube.cube import Array, Flags, Floats
 from hushcube.methods.contract import Footprint, Plan
 from hushcube.methods.subspace.basis import Basis, find_basis
 from hushcube.methods.subspace.batches import GUIDES
@@ -40,7 +40,8 @@ class SubspacePlan(Plan):
     # What ``clean`` needs for each pixel, besides a few copies of the eigen-images.
     pixel_bytes: int = 0
 
-    # Of the whole scene: its pixels, and ``error_variance`` in a typical band.
+    # The scene's pixels, those that the basis is from, and ``error_variance`` in a typical band.
+    scene_pixels: int = 0
     pixels: int = 0
     error: float | None = None
 
@@ -48,7 +49,7 @@ class SubspacePlan(Plan):
     def of(
         cls, statistics: Statistics, basis: Basis | None, clean: Cleaner, pixel_bytes: int = 0
     ) -> "SubspacePlan":
-        plan = cls(basis, clean, pixel_bytes, statistics.pixels)
+        plan = cls(basis, clean, pixel_bytes, statistics.scene_pixels, statistics.pixels)
         if basis is None:
             return plan
         step = max(len(statistics.sample) // 4, 1)
@@ -66,13 +67,12 @@ class SubspacePlan(Plan):
             return tile.copy(), np.ones(tile.shape, bool)
         tile, sigma = np.ascontiguousarray(tile), self.basis.sigma.astype(np.float32)
         images = self._cleaned(self.clean, self.basis.project(tile))
-        filtered = self.basis.rebuild(images)
-        residual = tile - filtered
-        residual /= sigma
-        unfiltered = weak_signal(residual, images[:GUIDES], self.pixels)
-        residual *= sigma
-        filtered += residual
-        return filtered, unfiltered
+        filtered, residual = self.basis.rebuild(images, tile)
+
+        def put_back(pixels: Array, signal: Floats) -> None:
+            filtered.reshape(-1, len(sigma))[pixels] += signal * sigma
+
+        return filtered, weak_signal(residual, images[:GUIDES], self.scene_pixels, put_back)
 
     def error_variance(self, tile: Floats, sigma: Floats) -> Floats:
         if self.basis is None:
@@ -126,7 +126,7 @@ def repays_effort(statistics: Statistics, basis: Basis | None) -> bool:
 
     Past 29 it gains nothing. Past 16 it gains 0.1 dB, for a wait that only a small scene excuses.
     """
-    most = 29 if statistics.pixels < 500_000 else 16
+    most = 29 if statistics.scene_pixels < 500_000 else 16
     return basis is not None and len(basis.variances) <= most
 
 

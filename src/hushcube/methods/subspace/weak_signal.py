@@ -6,7 +6,9 @@ tested for features of several widths, and for too much energy of any shape. Wha
 back as it is, so its spectrum is never guessed.
 """
 
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -16,7 +18,8 @@ from hushcube.cube import Array, Flags, Floats
 from hushcube.methods.subspace.cells import regions, shapes
 from hushcube.stats.covariance import strong_axes
 from hushcube.stats.limits import normal_limit, spaced
-from hushcube.tiling.threads import in_threads
+from hushcube.stats.noise_level import bin_pixels
+from hushcube.tiling.threads import in_blocks
 
 # Spectral filters: one band, then each the last smoothed by (1, 2, 1) at twice the spacing.
 _WIDTHS = 6
@@ -36,76 +39,82 @@ _RAMP = 0.12
 # The local power, over that of the noise, from which a followed signal passes.
 _WIENER = 0.9
 _CALIBRATION_CELLS = 400
-_CHUNK_SAMPLES = 500_000
+
+# Takes the numbers of some pixels, and their (pixels, bands) signal.
+PutBack = Callable[[Array, Floats], None]
 
 
-def weak_signal(residual: Floats, guides: Floats, scene_pixels: int) -> Flags:
-    """Turn the (rows, cols, bands) ``residual``, in units of the noise, into its weak signal.
+class Found(NamedTuple):
+    """(pixels, bands) signal, and the pixels that hold any. Few do, and no other is looked at."""
 
-    ``guides`` are the leading eigen-images, cleaned. Returns the samples that pass unfiltered.
+    spectra: Floats
+    touched: Flags
+
+    def add(self, pixels: Array, spectra: Floats) -> None:
+        self.spectra[pixels] += spectra
+        self.touched[pixels] = True
+
+
+def weak_signal(residual: Floats, guides: Floats, scene_pixels: int, put_back: PutBack) -> Flags:
+    """Put back the weak signal of a (rows, cols, bands) ``residual``; say what passes unfiltered.
+
+    The residual is in units of the noise, and is overwritten. ``guides`` are the leading
+    eigen-images, cleaned.
     """
     rows, cols, bands = residual.shape
     flat, tiles = residual.reshape(-1, bands), max(scene_pixels / (rows * cols), 1)
-    limits, step = _limits(flat, scene_pixels), max(_CHUNK_SAMPLES // bands, 1)
-    found: Floats = np.zeros_like(flat)
+    limits, unfiltered = _limits(flat, scene_pixels), np.zeros(flat.shape, bool)
 
-    def search(start: int) -> None:
-        part = slice(start, start + step)
-        _search(flat[part], *limits, found[part])
-        flat[part] -= found[part]
+    def search(block: slice) -> None:
+        cells, passed = _passing(flat[block], *limits)
+        flat[block][cells] -= passed
+        unfiltered[block][cells] = passed != 0
+        put_back(block.start + cells, passed)
 
-    in_threads(search, range(0, len(flat), step))
-    unfiltered: Flags = (found != 0).reshape(residual.shape)
-    _sweep(flat, found, regions(guides).ravel(), tiles, 1)
-    found = found.reshape(residual.shape)
+    in_blocks(search, flat.shape)
+    _sweep(flat, put_back, regions(guides).ravel(), tiles, 1)
     if min(rows, cols) > 1:
-        corners = [
-            np.s_[i : rows // 2 * 2 : 2, j : cols // 2 * 2 : 2] for i in (0, 1) for j in (0, 1)
-        ]
-        binned = residual[corners[0]] + residual[corners[1]]
-        binned += residual[corners[2]] + residual[corners[3]]
-        binned *= np.float32(0.5)
-        if (smooth := _in_shapes(binned, tiles)) is not None:
-            for corner in corners:
-                found[corner] += smooth
-    residual[:] = found
-    return unfiltered
+        smooth = _in_shapes(bin_pixels(residual, None)[0], tiles)
+        cells = np.flatnonzero(smooth.touched)
+        (row, col), share = np.divmod(cells, cols // 2), smooth.spectra[cells] * np.float32(0.5)
+        for corner in (0, 1, cols, cols + 1):
+            put_back(2 * (row * cols + col) + corner, share)
+    return unfiltered.reshape(residual.shape)
 
 
-def _in_shapes(binned: Floats, tiles: float) -> Floats | None:
-    """The signal in each pixel of 2x2 sums whose noise has a standard deviation of 1."""
+def _in_shapes(binned: Floats, tiles: float) -> Found:
+    """The signal in 2x2 sums whose noise has a standard deviation of 1."""
     flat = binned.reshape(-1, binned.shape[2])
-    found = np.zeros_like(flat)
+    found = Found(np.zeros(flat.shape, np.float32), np.zeros(len(flat), bool))
     for labels, kin in shapes(*binned.shape[:2]):
-        _sweep(flat, found, labels.ravel(), tiles * kin, 4)
-    if not found.any():
-        return None
-    _follow(flat, found, binned.shape[:2])
-    return np.asarray(found.reshape(binned.shape) * np.float32(0.5))
+        _sweep(flat, found.add, labels.ravel(), tiles * kin, 4)
+    if found.touched.any():
+        _follow(flat, found, binned.shape[:2])
+    return found
 
 
-def _follow(residual: Floats, found: Floats, shape: tuple[int, ...]) -> None:
+def _follow(residual: Floats, found: Found, shape: tuple[int, ...]) -> None:
     """Each strong find's place gives its whole spectrum, and that spectrum its whole extent."""
-    cells = np.flatnonzero(found.any(axis=1))
-    part, bands = found[cells], found.shape[1]
-    energies, spectra = strong_axes(part.T @ part, _LEAST_ENERGY)
+    cells = np.flatnonzero(found.touched)
+    part, bands = found.spectra[cells], residual.shape[1]
+    energies, spectra = strong_axes(part if len(part) < bands else part.T @ part, _LEAST_ENERGY)
     for first, energy in zip(spectra.T[:_FOLLOWED], energies, strict=False):
-        place = np.zeros(len(found), np.float32)
+        place = np.zeros(len(residual), np.float32)
         place[cells] = part @ first / np.sqrt(energy)
-        seen, spectrum = place[None, cells] @ (residual[cells] + part), np.zeros((1, bands), "f4")
-        _search(seen, _norms(bands), _FOLLOWING_LIMIT, np.inf, 0.0, spectrum)
-        unit = spectrum[0] / (np.linalg.norm(spectrum) + np.float32(1e-30))
-        left, so_far = ((cube @ unit).reshape(shape) for cube in (residual, found))
+        seen = place[None, cells] @ (residual[cells] + part)
+        spectrum = _passing(seen, _norms(bands), _FOLLOWING_LIMIT, np.inf, 0.0)[1].sum(axis=0)
+        unit = spectrum / (np.linalg.norm(spectrum) + np.float32(1e-30))
+        left, so_far = ((cube @ unit).reshape(shape) for cube in (residual, found.spectra))
         near = ndimage.maximum_filter(np.abs(place.reshape(shape)) > 0.2 * np.abs(place).max(), 9)
         power = ndimage.gaussian_filter((left + so_far) ** 2, 0.8)
         more = (left * near * (1 - _WIENER / np.maximum(power, _WIENER))).ravel()
         added = np.outer(more[near.ravel()], unit)
         residual[near.ravel()] -= added
-        found[near.ravel()] += added
+        found.add(near.ravel(), added)
 
 
-def _sweep(residual: Floats, found: Floats, labels: Array, repeats: float, pixels: int) -> None:
-    """Move each cell's significant mean from ``residual`` to ``found``. Label -1 is no cell.
+def _sweep(residual: Floats, put_back: PutBack, labels: Array, repeats: float, pixels: int) -> None:
+    """Move each cell's significant mean out of ``residual``. Label -1 is no cell.
 
     Each row of them is a sum of so many ``pixels``, and the scene has ``repeats`` such sweeps.
     """
@@ -117,22 +126,26 @@ def _sweep(residual: Floats, found: Floats, labels: Array, repeats: float, pixel
     sums = np.zeros((len(used), residual.shape[1]), np.float32)
     _sum(residual, labels, sums)
     sums /= roots
-    passed = np.zeros_like(sums)
     large, tests = (
         pixels * counts[used] >= max(_LARGE_CELL, pixels * len(labels) / _LARGE_SHARE),
         repeats * len(used),
     )
     spreads, strict, energy, skew = _limits(sums, tests)
     lenient = normal_limit(2 * tests * sums.shape[1], _LARGE_FALSE_ALARM)
-    for chosen, limit in ((~large, strict), (large, lenient)):
-        part = np.zeros((chosen.sum(), sums.shape[1]), np.float32)
-        _search(sums[chosen], spreads, limit, energy, skew, part)
-        passed[chosen] = part
-    hit = np.asarray(passed.any(axis=1))
-    members = np.flatnonzero(hit[labels] & (labels >= 0))
-    means = (passed / roots)[labels[members]]
+    cells, passed = _passing(sums, spreads, np.where(large, lenient, strict), energy, skew)
+    members = np.flatnonzero(np.isin(labels, cells))
+    means = (passed / roots[cells])[np.searchsorted(cells, labels[members])]
     residual[members] -= means
-    found[members] += means
+    put_back(members, means)
+
+
+def _passing(
+    cells: Floats, spreads: Floats, limit: Floats | float, energy: float, skew: float
+) -> tuple[Array, Floats]:
+    """The cells of which a part passes the ``_limits``, and those parts."""
+    places, parts = np.empty(len(cells), np.intp), np.empty_like(cells)
+    count = _search(cells, spreads, np.full(len(cells), limit), energy, skew, places, parts)
+    return places[:count], parts[:count]
 
 
 def _limits(cells: Floats, tests: float) -> tuple[Floats, float, float, float]:
@@ -154,7 +167,9 @@ def _limits(cells: Floats, tests: float) -> tuple[Floats, float, float, float]:
     scatter = max(scatter, np.cbrt(bands) * np.sqrt(2 / 9 / bands))
     energy = (middle + normal_limit(tests, _FALSE_ALARM) * scatter) ** 3
     # The first term of Cornish and Fisher's expansion.
-    skew = max(float(np.median(np.mean(sample**3, axis=0))) - doubt / np.sqrt(bands) * 4, 0)
+    skew = max(
+        float(np.median(np.mean(sample * sample * sample, axis=0))) - doubt / np.sqrt(bands) * 4, 0
+    )
     return (norms * spread).astype(np.float32), limit, float(energy), skew * limit**2 / 4
 
 
@@ -207,21 +222,22 @@ def _mean_sizes(cells: Floats, norms: Floats) -> Floats:
 def _search(
     cells: Floats,
     spreads: Floats,
-    limit: float,
+    limits: Floats,
     energy: float,
     skew: float,
-    found: Floats,
-) -> None:
-    """Fill ``found`` with the part of each cell that passes the ``_limits``."""
+    places: Array,
+    parts: Floats,
+) -> int:
     bands, margin = cells.shape[1], np.uint64(_MARGIN)
     responses = np.zeros((_WIDTHS, bands + 2 * _MARGIN), np.float32)
     per_limit, ratios = np.empty_like(spreads), np.empty_like(spreads)
-    weights = np.empty(bands, np.float32)
-    for width in range(_WIDTHS):
-        needed = limit + skew * 0.7**width
-        for band in range(bands):
-            per_limit[width, band] = 1 / (spreads[width, band] * needed)
+    weights, count = np.empty(bands, np.float32), 0
     for cell in range(len(cells)):
+        if cell == 0 or limits[cell] != limits[cell - 1]:
+            for width in range(_WIDTHS):
+                needed = np.float32(limits[cell] + skew * 0.7**width)
+                for band in range(bands):
+                    per_limit[width, band] = np.float32(1) / (spreads[width, band] * needed)
         spectrum, power, hits = cells[cell], np.float32(0), np.int32(0)
         _respond(spectrum, responses)
         for band in range(bands):
@@ -239,7 +255,10 @@ def _search(
             left += (spectrum[band] * (1 - weights[band])) ** 2
         whole = min(float(left / energy - 1) / (_RAMP / 2), 1.0)
         for band in range(bands):
-            found[cell, band] = spectrum[band] * max(weights[band], whole)
+            parts[count, band] = spectrum[band] * max(weights[band], whole)
+        places[count] = cell
+        count += 1
+    return count
 
 
 @kernel()
