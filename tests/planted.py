@@ -24,7 +24,7 @@ def with_noise(clean, sigma=0.1, seed=1):
 
 
 def psnr(estimate, clean):
-    return float(np.mean(-10 * np.log10(np.mean((estimate - clean) ** 2, axis=(0, 1)))))
+    return float(np.mean(-10 * np.log10(np.mean((estimate - clean) ** 2, axis=(0, 1)) + 1e-30)))
 
 
 def repairs(cube):

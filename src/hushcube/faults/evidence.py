@@ -1,6 +1,6 @@
 """What a detector may look at: a sample of the scene, rid of the faults found so far."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -51,6 +51,8 @@ class Evidence:
     chain: Chain = field(default_factory=Chain)
     # Whether faults were sought, which takes a pass over the scene.
     searched: bool = False
+    # What one detector's pass over the scene has found for those after it.
+    ahead: dict[Hashable, Correction | None] = field(default_factory=dict)
 
     def after(self, correction: Correction) -> "Evidence":
         tiles = in_threads(correction.apply, self.tiles)
@@ -63,6 +65,11 @@ class Evidence:
     @property
     def bands(self) -> int:
         return self.scene.shape[2]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the sample is the scene, so that looking again costs no reading."""
+        return self.tiles[0].window == Window.whole(self.scene.shape)
 
     @cached_property
     def pixels(self) -> int:

@@ -1,17 +1,21 @@
 """Finding the stripes in one direction, section by section, and taking them out of a tile."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from hushcube.cube import Flags, Floats
+from hushcube.compiled import kernel
+from hushcube.cube import Array, Flags, Floats
 from hushcube.faults.contract import Correction, Finding, LeftAlone, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.faults.stripes.direction import find_direction
 from hushcube.faults.stripes.lines import Lines, Sums
-from hushcube.faults.stripes.pattern import Fit, orders
+from hushcube.faults.stripes.pattern import Fit, Pattern, orders
 from hushcube.scene.tiles import Tile
+from hushcube.stats.factors import FactorModel
+from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, grid
 
 # Fewer or shorter lines cannot tell a pattern from the scene.
@@ -39,23 +43,17 @@ class Stripes(Correction):
     removed: float
 
     def apply(self, tile: Tile) -> Tile:
-        lines, stripes = self.lines, np.zeros_like(tile.values)
+        lines, stripes = self.lines, np.zeros(tile.values.shape, np.float32)
+        arrays = [part.reshape(-1, len(self.pivot)) for part in (tile.values, stripes)]
         for area, offsets, gain in self.sections:
             pairs = zip((max, min, max, min), area, tile.window, strict=True)
             part = Window(*(end(one, other) for end, one, other in pairs))
             if min(part.shape) <= 0:
                 continue
             weights = orders(area.shape[lines.axis])[: len(offsets)].astype(np.float32)
-            values, out = (
-                lines.upright(a[part.inside(tile.window)]) for a in (tile.values, stripes)
-            )
-            for row, (along, first) in enumerate(zip(*lines.place(part, area), strict=True)):
-                bins = slice(first, first + lines.bins * values.shape[1], lines.bins)
-                offset = offsets[0, bins]
-                for order in range(1, len(offsets)):
-                    offset = offset + weights[order, along] * offsets[order, bins]
-                error = offset + gain[bins] * (values[row] - self.pivot)
-                out[row] = error / (1 + gain[bins])
+            along, first = lines.place(part, area)
+            pixels, pattern = lines.pixels(part, tile.window), (offsets, gain, self.pivot)
+            _stripes_of(pixels, first, lines.bins, weights.T[along], *pattern, *arrays)
         return tile.destriped(stripes, self.bands)
 
     def finding(self, legend: Legend) -> Finding:
@@ -70,6 +68,31 @@ class Stripes(Correction):
             return Finding("oblique_stripes", data, what, action, bands)
         along = ("columns", "rows")[self.lines.axis]
         return Finding("stripes", [{"along": along, **data}], what, action, bands)
+
+
+@kernel(fastmath=True)
+def _stripes_of(
+    pixels: Array,
+    first: Array,
+    bins: int,
+    weights: Floats,
+    offsets: Floats,
+    gain: Floats,
+    pivot: Floats,
+    values: Floats,
+    stripes: Floats,
+) -> None:
+    for j in range(pixels.shape[0]):
+        for i in range(pixels.shape[1]):
+            pixel, line = pixels[j, i], first[i] + bins * j
+            for band in range(len(pivot)):
+                stripes[pixel, band] = gain[line, band] * (values[pixel, band] - pivot[band])
+            for order in range(len(offsets)):
+                weight = weights[i, order]
+                for band in range(len(pivot)):
+                    stripes[pixel, band] += weight * offsets[order, line, band]
+            for band in range(len(pivot)):
+                stripes[pixel, band] /= np.float32(1) + gain[line, band]
 
 
 def detect_along(evidence: Evidence, axis: int) -> Correction | None:
@@ -88,26 +111,57 @@ def detect_oblique(evidence: Evidence) -> Correction | None:
 
 
 def _detect(evidence: Evidence, lines: Lines) -> Correction | None:
-    shape, model = evidence.scene.shape, evidence.model
+    shape, asked = evidence.scene.shape, evidence.hints.stripes is not None
     # In a few counts a line, chance draws stripes that no Gaussian test allows for.
     if min(shape[:2]) < _SHORTEST or (
         evidence.photon_counts and evidence.values.piled.mean() > 0.2
     ):
         return None
-    side = _SECTION_BINS // max(lines.bins, 2)
-    sections, removed, left, doubts = [], 0.0, 0.0, set()
-    for area in grid(shape, *(-(-length // -(-length // side)) for length in shape[:2])):
-        pattern = Fit(
-            Sums.of(evidence, lines, area), model, evidence.hints.stripes is not None
-        ).run()
-        doubts |= pattern.doubts
-        if pattern.offsets.any() or pattern.gain.any():
-            # A flat gain was measured against the mean level of two lines, which it changes.
-            excess = pattern.flat**2 / (2 - np.minimum(pattern.flat, 1))
-            offsets, gain = pattern.offsets * model.sigma, (pattern.gain + excess).clip(-0.7, 2)
-            offsets[0] += excess * model.mean
-            sections.append(Section(area, offsets.astype(np.float32), gain.astype(np.float32)))
-            removed, left = removed + pattern.removed, left + pattern.left
+    if lines not in evidence.ahead:
+        # A scene that has to be read is read once, for the directions that are still to come too.
+        later = [Lines(axis) for axis in (0, 1) if lines.slope or axis > lines.axis]
+        directions = [lines, *([] if asked or evidence.is_whole else later)]
+        evidence.ahead.update(zip(directions, _measure(evidence, directions), strict=True))
+    return evidence.ahead.pop(lines)
+
+
+def _measure(evidence: Evidence, directions: list[Lines]) -> list[Correction | None]:
+    shape, model, asked = evidence.scene.shape, evidence.model, evidence.hints.stripes is not None
+    side = _SECTION_BINS // max(directions[0].bins, 2)
+
+    def fit(area: Window) -> list[_Fitted]:
+        sums = Sums.of(evidence, directions, area)
+        return in_threads(lambda part: _Fitted.of(Fit(part, model, asked).run(), area, model), sums)
+
+    areas = grid(shape, *(-(-length // -(-length // side)) for length in shape[:2]))
+    pairs = zip(directions, zip(*map(fit, areas), strict=True), strict=True)
+    return [_correction(lines, fitted, model) for lines, fitted in pairs]
+
+
+class _Fitted(NamedTuple):
+    """What is kept of a section's pattern."""
+
+    section: Section | None
+    removed: float
+    left: float
+    doubts: set[str]
+
+    @classmethod
+    def of(cls, pattern: Pattern, area: Window, model: FactorModel) -> "_Fitted":
+        if not (pattern.offsets.any() or pattern.gain.any()):
+            return cls(None, 0, 0, pattern.doubts)
+        # A flat gain was measured against the mean level of two lines, which it changes.
+        excess = pattern.flat**2 / (2 - np.minimum(pattern.flat, 1))
+        offsets, gain = pattern.offsets * model.sigma, (pattern.gain + excess).clip(-0.7, 2)
+        offsets[0] += excess * model.mean
+        section = Section(area, offsets.astype(np.float32), gain.astype(np.float32))
+        return cls(section, pattern.removed, pattern.left, pattern.doubts)
+
+
+def _correction(lines: Lines, fitted: Sequence[_Fitted], model: FactorModel) -> Correction | None:
+    sections = [part.section for part in fitted if part.section]
+    doubts = {doubt for part in fitted for doubt in part.doubts}
+    removed, left = sum(part.removed for part in fitted), sum(part.left for part in fitted)
     if sections:
         bands = np.any([s.offsets.any(axis=(0, 1)) | s.gain.any(axis=0) for s in sections], axis=0)
         return Stripes(

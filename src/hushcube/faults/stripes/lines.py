@@ -56,6 +56,11 @@ class Lines:
         """A view in which the lines run down the first axis."""
         return np.swapaxes(array, 0, self.axis)
 
+    def pixels(self, part: Window, tile: Window) -> Array:
+        """The number in ``tile`` of each pixel of ``part``, as (across, along)."""
+        numbers = np.arange(math.prod(tile.shape)).reshape(tile.shape)
+        return np.ascontiguousarray(self.upright(numbers[part.inside(tile)]).T)
+
     def shifts(self, area: Window) -> Array:
         """The bin of the area's first pixel across, at each place along."""
         shifts = np.rint(self.bins * self.slope * np.arange(area.shape[self.axis])).astype(np.intp)
@@ -97,32 +102,72 @@ class Sums:
     cell_step_step: Floats
 
     @classmethod
-    def of(cls, evidence: Evidence, lines: Lines, area: Window) -> "Sums":
-        model, length, bands = evidence.model, area.shape[lines.axis], evidence.bands
+    def of(cls, evidence: Evidence, directions: list[Lines], area: Window) -> list["Sums"]:
+        """For each direction, from one pass over the area."""
+        model, bands = evidence.model, evidence.bands
         axes = model.axes[:, :_LEADING] if len(model.strength) else np.eye(bands, 1, dtype="f4")
-        bins, lead = lines.count(area) - lines.bins, axes.shape[1]
-        cells = BLOCKS * max(round(length / BLOCKS / (_CELL * math.isqrt(lines.bins))), 1)
-        blocks = np.zeros((BLOCKS, bins, 4, bands), np.float32)
-        moments = np.zeros((cells, bins, lead + 5, lead), np.float32)
         weights = axes / model.sigma[:, None]
+        tallies = [
+            _Tally(lines, area, axes, model.sigma, _usual_step(evidence, lines, weights))
+            for lines in directions
+        ]
 
-        def prepare(tile: Tile) -> tuple[Window, Floats, Floats, Flags]:
+        def prepare(tile: Tile) -> _Strip:
             values = evidence.values.fenced(tile.values)
             scores = values.reshape(-1, bands) @ weights - model.mean @ weights
-            return tile.window, values, scores.reshape(*tile.window.shape, lead), tile.present
+            return _Strip(tile.window, values, scores.reshape(*tile.window.shape, -1), tile.present)
 
-        large = _LARGE_STEP * _usual_step(evidence, lines, weights)
-        for window, values, scores, present in evidence.over(area, prepare):
-            along, first = lines.place(window, area)
-            cell, spectra = along * cells // length, (axes.T.copy(), 1 / model.sigma)
-            values, scores, present = map(lines.upright, (values, scores, present))
-            _add(values, scores, present, *spectra, large, cell, first, lines.bins, blocks, moments)
+        above = None
+        for strip in evidence.over(area, prepare):
+            for tally in tallies:
+                # Steps across the rows also lead from each strip into the next.
+                if above is not None and tally.lines.axis == 1:
+                    tally.add(strip.joint(above))
+                tally.add(strip)
+            above = strip
+        return [tally.sums() for tally in tallies]
+
+
+class _Strip(NamedTuple):
+    window: Window
+    values: Floats
+    scores: Floats
+    present: Flags
+
+    def joint(self, above: "_Strip") -> "_Strip":
+        """The two rows in which this meets the strip above it."""
+        window = self.window._replace(top=self.window.top - 1, bottom=self.window.top + 1)
+        pairs = zip(above[1:], self[1:], strict=True)
+        return _Strip(window, *(np.stack([upper[-1], lower[0]]) for upper, lower in pairs))
+
+
+class _Tally:
+    """The ``Sums`` of one direction, as they grow."""
+
+    def __init__(self, lines: Lines, area: Window, axes: Floats, sigma: Floats, usual: float):
+        self.lines, self.area, self.axes = lines, area, axes
+        self.spectra = axes.T.copy(), 1 / sigma, _LARGE_STEP * usual
+        (bands, lead), bins = axes.shape, lines.count(area) - lines.bins
+        cells = round(area.shape[lines.axis] / BLOCKS / (_CELL * math.isqrt(lines.bins)))
+        self.blocks = np.zeros((BLOCKS, bins, 4, bands), np.float32)
+        self.moments = np.zeros((BLOCKS * max(cells, 1), bins, lead + 5, lead), np.float32)
+
+    def add(self, strip: _Strip) -> None:
+        lines, (along, first) = self.lines, self.lines.place(strip.window, self.area)
+        cell = along * len(self.moments) // self.area.shape[lines.axis]
+        pixels = lines.pixels(strip.window, strip.window)
+        values, scores = (part.reshape(pixels.size, -1) for part in (strip.values, strip.scores))
+        arrays = pixels, values, scores, strip.present.ravel()
+        _add(*arrays, *self.spectra, cell, first, lines.bins, self.blocks, self.moments)
+
+    def sums(self) -> Sums:
+        axes, moments = self.axes, self.moments
         count, mass, cell_step, cell_level, calm_level = np.moveaxis(moments[:, :, :5], 2, 0)
-        step, calm_step, step_level, level_level = np.moveaxis(blocks, 2, 0)
+        step, calm_step, step_level, level_level = np.moveaxis(self.blocks, 2, 0)
         plain = Totals(in_blocks(count[..., :1]), step, in_blocks(cell_level) @ axes.T)
         calm = Totals(in_blocks(mass[..., :1]), calm_step, in_blocks(calm_level) @ axes.T)
         in_cells = axes, count[..., :1], cell_step, cell_level, moments[:, :, 5:]
-        return cls(lines, plain, calm, step_level, level_level, *in_cells)
+        return Sums(self.lines, plain, calm, step_level, level_level, *in_cells)
 
 
 def _usual_step(evidence: Evidence, lines: Lines, weights: Floats) -> float:
@@ -142,6 +187,7 @@ def in_blocks(cells: Floats) -> Floats:
 
 @kernel(fastmath=True)
 def _add(
+    pixels: Array,
     values: Floats,
     scores: Floats,
     present: Flags,
@@ -154,22 +200,24 @@ def _add(
     blocks: Floats,
     moments: Floats,
 ) -> None:
-    half, lead = np.float32(0.5), scores.shape[2]
+    half, lead = np.float32(0.5), scores.shape[1]
     # The level comes from the factors: a band's own noise would pass for a gain where it varies.
     bands = len(per_sigma)
-    steps, levels = np.zeros((2, bands), np.float32)
-    for i in range(values.shape[0]):
-        for j in range(values.shape[1] - 1):
-            if not (present[i, j] and present[i, j + 1]):
+    steps, levels = np.zeros(bands, np.float32), np.zeros(bands, np.float32)
+    # Line by line, so that its sums stay in the cache.
+    for j in range(len(pixels) - 1):
+        for i in range(pixels.shape[1]):
+            here, there = pixels[j, i], pixels[j + 1, i]
+            if not (present[here] and present[there]):
                 continue
             block = blocks[cell[i] * len(blocks) // len(moments), first[i] + bins * j]
             moment = moments[cell[i], first[i] + bins * j]
             energy = np.float32(0)
             for band in range(bands):
-                steps[band], levels[band] = values[i, j + 1, band] - values[i, j, band], 0
+                steps[band], levels[band] = values[there, band] - values[here, band], 0
             for k in range(lead):
-                energy += (scores[i, j + 1, k] - scores[i, j, k]) ** 2
-                level = half * (scores[i, j + 1, k] + scores[i, j, k])
+                energy += (scores[there, k] - scores[here, k]) ** 2
+                level = half * (scores[there, k] + scores[here, k])
                 for band in range(bands):
                     levels[band] += level * axes[k, band]
             weight = np.float32(large / (large + energy))
@@ -182,10 +230,10 @@ def _add(
             moment[0, 0] += 1
             moment[1, 0] += weight
             for k in range(lead):
-                step = scores[i, j + 1, k] - scores[i, j, k]
-                level = half * (scores[i, j + 1, k] + scores[i, j, k])
+                step = scores[there, k] - scores[here, k]
+                level = half * (scores[there, k] + scores[here, k])
                 moment[2, k] += step
                 moment[3, k] += level
                 moment[4, k] += weight * level
                 for m in range(lead):
-                    moment[5 + k, m] += step * (scores[i, j + 1, m] - scores[i, j, m])
+                    moment[5 + k, m] += step * (scores[there, m] - scores[here, m])
