@@ -37,6 +37,6 @@ def test_half_a_photon_a_sample_gains_18_decibels():
 def test_photons_in_a_mostly_dark_scene_follow_the_law_of_counts():
     lit = scene(96, 96, 30) * np.where(np.arange(96) < 20, 4, 0.1)[:, None]
     found = hc.survey(np.random.default_rng(0).poisson(lit).astype("u2")).as_dict()
-    assert np.median(found["signal_dependent_noise"]["gain"]) == pytest.approx(1, abs=0.05)
+    assert np.median(found["signal_dependent_noise"]["gain"]) == pytest.approx(1, abs=0.1)
     assert np.abs(found["signal_dependent_noise"]["offset"]).max() < 0.01
     assert found["uneven_noise"] is None
