@@ -23,6 +23,11 @@ def is_root(covariance: Floats) -> bool:
     return bool(len(covariance) < covariance.shape[1])
 
 
+def of_rows(rows: Floats) -> Floats:
+    """The sum of the rows' outer products, in whichever form is smaller."""
+    return rows if is_root(rows) else rows.T @ rows
+
+
 def square(covariance: Floats) -> Floats:
     return covariance.T @ covariance if is_root(covariance) else covariance
 
@@ -47,8 +52,7 @@ def of_bands(covariance: Floats, bands: Array) -> Floats:
         return covariance
     if not is_root(covariance):
         return np.asarray(covariance[np.ix_(bands, bands)])
-    root = covariance[:, bands]
-    return np.asarray(root if is_root(root) else root.T @ root)
+    return of_rows(covariance[:, bands])
 
 
 def in_units(covariance: Floats, scale: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Finding the stripes in one direction, section by section, and taking them out of a tile."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,7 +16,6 @@ from hushcube.faults.stripes.lines import Lines, Sums
 from hushcube.faults.stripes.pattern import Fit, Pattern, orders
 from hushcube.scene.tiles import Tile
 from hushcube.stats.factors import FactorModel
-from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, grid
 
 # Fewer or shorter lines cannot tell a pattern from the scene.
@@ -130,8 +130,10 @@ def _measure(evidence: Evidence, directions: list[Lines]) -> list[Correction | N
     side = _SECTION_BINS // max(directions[0].bins, 2)
 
     def fit(area: Window) -> list[_Fitted]:
-        sums = Sums.of(evidence, directions, area)
-        return in_threads(lambda part: _Fitted.of(Fit(part, model, asked).run(), area, model), sums)
+        # One at a time, since a fit holds several times the memory of its sums.
+        waiting = deque(Sums.of(evidence, directions, area))
+        patterns = (Fit(waiting.popleft(), model, asked).run() for _ in directions)
+        return [_Fitted.of(pattern, area, model) for pattern in patterns]
 
     areas = grid(shape, *(-(-length // -(-length // side)) for length in shape[:2]))
     pairs = zip(directions, zip(*map(fit, areas), strict=True), strict=True)

@@ -16,7 +16,7 @@ from scipy import ndimage
 from hushcube.compiled import kernel
 from hushcube.cube import Array, Flags, Floats
 from hushcube.methods.subspace.cells import regions, shapes
-from hushcube.stats.covariance import strong_axes
+from hushcube.stats.covariance import of_rows, strong_axes
 from hushcube.stats.limits import normal_limit, spaced
 from hushcube.stats.noise_level import bin_pixels
 from hushcube.tiling.threads import in_blocks
@@ -97,7 +97,7 @@ def _follow(residual: Floats, found: Found, shape: tuple[int, ...]) -> None:
     """Each strong find's place gives its whole spectrum, and that spectrum its whole extent."""
     cells = np.flatnonzero(found.touched)
     part, bands = found.spectra[cells], residual.shape[1]
-    energies, spectra = strong_axes(part if len(part) < bands else part.T @ part, _LEAST_ENERGY)
+    energies, spectra = strong_axes(of_rows(part), _LEAST_ENERGY)
     for first, energy in zip(spectra.T[:_FOLLOWED], energies, strict=False):
         place = np.zeros(len(residual), np.float32)
         place[cells] = part @ first / np.sqrt(energy)
