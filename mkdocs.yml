@@ -8,6 +8,7 @@ nav:
   - Denoising:
       - methods.md
       - sensor-noise.md
+      - lab.md
       - files.md
       - large-scenes.md
       - report.md

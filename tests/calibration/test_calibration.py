@@ -116,6 +116,16 @@ def test_blind_and_saturated_elements_are_missing_and_noisy_ones_rebuilt():
     assert np.abs(hc.denoise(raw, "nonlocal", fill=True, **references) - CLEAN).max() < 0.1
 
 
+def test_slanting_lines_in_a_calibrated_scan_are_the_scenes():
+    camera, (rows, cols) = LineCamera(88), np.mgrid[:96, :88]
+    lines = np.random.default_rng(3).normal(0, 0.03, (200, 31))[
+        np.rint(cols + 0.3 * rows).astype(int)
+    ]
+    raw, references = camera.record(scene(96, 88) + lines), camera.references()
+    assert not hc.survey(raw, **references).as_dict()["oblique_stripes"]
+    assert hc.survey(by_hand(raw, **references)).as_dict()["oblique_stripes"]
+
+
 def test_a_saturated_highlight_is_flagged_and_kept():
     shiny = CLEAN.copy()
     shiny[20:24, 20:24] = 4

@@ -10,7 +10,7 @@ from hushcube.calibration.frames import is_full_scale
 from hushcube.calibration.mean_frame import bridged
 from hushcube.calibration.references import LINES
 from hushcube.cube import Array, Floats
-from hushcube.faults import pixel_correlation, shot_noise
+from hushcube.faults import pixel_correlation, shot_noise, stripes
 from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.dead import DeadLines
 from hushcube.faults.evidence import Evidence
@@ -192,6 +192,12 @@ def detect_level(evidence: Evidence) -> Correction | None:
     sigma = np.sqrt(np.mean(variance / level[:, None], axis=0, where=valid))
     level, known = np.sqrt(level, dtype=np.float32), None if measured is None else sigma
     return DividedNoise(camera.axis, evidence.model.mean, level, known)
+
+
+def detect_oblique(evidence: Evidence) -> Correction | None:
+    """A scan that its references fit is on no map, so lines at a slant are the scene's own."""
+    hints = evidence.hints
+    return None if hints.camera and hints.stripes is None else stripes.detect_oblique(evidence)
 
 
 def detect_correlation(evidence: Evidence) -> Correction | None:

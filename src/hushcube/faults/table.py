@@ -48,7 +48,7 @@ FAULTS = (
     Fault("clipping", "noise", clipping.detect),
     Fault("spikes", "impulses", spikes.detect),
     Fault("references", "stripes", reference_error.detect),
-    Fault("oblique stripes", "stripes", stripes.detect_oblique),
+    Fault("oblique stripes", "stripes", references.detect_oblique),
     Fault("column stripes", "stripes", partial(stripes.detect_along, axis=0)),
     Fault("row stripes", "stripes", partial(stripes.detect_along, axis=1)),
     Fault("dead columns", "dead", partial(dead.predict_again, axis=0)),
