@@ -126,6 +126,16 @@ def test_slanting_lines_in_a_calibrated_scan_are_the_scenes():
     assert hc.survey(by_hand(raw, **references)).as_dict()["oblique_stripes"]
 
 
+@pytest.mark.parametrize("flickers", [True, False])
+def test_lines_across_the_scan_go_only_if_the_white_flickers_too(flickers):
+    lamp = np.random.default_rng(0).normal(1, 0.03, (106, 1, 1))
+    camera = LineCamera(88)
+    raw = camera.record(scene(96, 88) * lamp[:96])
+    white = camera.record(lamp[96:] if flickers else np.ones((10, 1, 1)))
+    found = hc.survey(raw, dark=camera.references()["dark"], white=white).as_dict()
+    assert any(one["along"] == "rows" for one in found["stripes"]) == flickers
+
+
 def test_a_saturated_highlight_is_flagged_and_kept():
     shiny = CLEAN.copy()
     shiny[20:24, 20:24] = 4

@@ -52,6 +52,8 @@ class Camera:
     shot_gain: Floats | None
     # Whether the dark frames show that adjacent detectors share no noise.
     independent: bool
+    # Whether the frames show that neither the lamp nor the camera flickers from line to line.
+    steady: bool
     # Whether the scene lacks the references' pattern, so that only their smooth part is used.
     foreign: bool
     saturated: int
@@ -103,6 +105,7 @@ class Camera:
             read_noise=read_noise,
             shot_gain=shot_gain,
             independent=bool(unlit and unlit.count > 1 and abs(unlit.correlation) < _SHARED_NOISE),
+            steady=bool(lit) and all(one.steady for one in frames.values()),
             foreign=bool(smooth),
             saturated=int(np.count_nonzero(lit.saturated)) if lit else 0,
             files=tuple(file for cube in cubes.values() for file in files_of(cube)),

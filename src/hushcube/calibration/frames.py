@@ -8,11 +8,12 @@ from scipy import ndimage
 
 from hushcube.calibration.references import Reference
 from hushcube.cube import Array, Flags, Floats
-from hushcube.stats.limits import spaced
+from hushcube.stats.limits import ratio_limit, spaced
 from hushcube.tiling.windows import STRIP_SAMPLES
 
 # The median of so many frames says what a frame should read.
 _GUIDES = 11
+_FEWEST_FRAMES = 5
 # In standard deviations. Further off lie cosmic rays, lost frames, and the edge of the tile.
 _OUTLIER = 7
 # A frame with this share of outliers is left out whole.
@@ -36,6 +37,8 @@ class Frames:
     noise: Floats | None
     # Of the noise of adjacent detectors, besides what the whole line shares.
     correlation: float
+    # Whether there are frames enough to show that whole lines do not flicker.
+    steady: bool
     saturated: Flags
     # The share of the samples that were outliers.
     left_out: float
@@ -75,6 +78,7 @@ def summarise_frames(reference: Reference) -> Frames:
         np.maximum(squares - valid * shift**2, 0) / np.maximum(valid - 1, 1),
         _band_noise(steps / 2, pairs * ~saturated) if count > 1 else None,
         _correlation(guides),
+        _is_steady(guides),
         saturated,
         float(1 - kept.sum() / max(valid.sum(), 1)),
     )
@@ -93,7 +97,7 @@ def _expected(guides: Floats) -> tuple[Floats, Floats]:
         # The detectors that get most light are the noisiest, and set the limit for all.
         sizes = np.nanquantile(np.sort(np.abs(guides - centre), axis=0)[len(guides) // 2], 0.9, 0)
     # Too few frames cannot outvote one, and most samples of a quiet camera equal their median.
-    reach = np.where((sizes > 0) & (len(guides) > 4), _OUTLIER * sizes, np.inf)
+    reach = np.where((sizes > 0) & (len(guides) >= _FEWEST_FRAMES), _OUTLIER * sizes, np.inf)
     return centre, reach
 
 
@@ -116,6 +120,17 @@ def _correlation(guides: Floats) -> float:
     signs = np.sign(steps - steps.mean(axis=1, keepdims=True))
     products = signs[:, 1:] * signs[:, :-1]
     return float(np.sin(np.pi / 2 * products.sum() / max(products.size, 1)))
+
+
+def _is_steady(guides: Floats) -> bool:
+    """Fisher's test: the means of the lines differ no more than their elements' noise explains."""
+    errors = np.nan_to_num(guides - guides.mean(axis=0))
+    count, detectors, bands = errors.shape
+    between, within = np.mean(errors.mean(axis=1) ** 2, axis=0), np.mean(errors**2, axis=(0, 1))
+    if count < _FEWEST_FRAMES or not within.any():
+        return False
+    ratio = np.mean(detectors * between[within > 0] / within[within > 0])
+    return bool(ratio < ratio_limit(1, (count - 1) * bands, errors.size))
 
 
 def _own_part(steps: Floats, valid: Flags) -> Floats:

@@ -174,8 +174,8 @@ def detect_growth(evidence: Evidence) -> Correction | None:
     growth = slope.mean(axis=0) / scene.units.scale / mean
     if np.median(growth * evidence.glance.std(axis=0)) < _LEAST_CONTRAST:
         return None
-    parts = (part.astype(np.float32) for part in (mean, growth, 1e7 / model.sigma))
-    return shot_noise.ShotNoise(model, *parts)
+    mean, growth, steepest = (part.astype(np.float32) for part in (mean, growth, 1e7 / model.sigma))
+    return shot_noise.ShotNoise(model, mean, growth, steepest)
 
 
 def detect_level(evidence: Evidence) -> Correction | None:
@@ -198,6 +198,13 @@ def detect_oblique(evidence: Evidence) -> Correction | None:
     """A scan that its references fit is on no map, so lines at a slant are the scene's own."""
     hints = evidence.hints
     return None if hints.camera and hints.stripes is None else stripes.detect_oblique(evidence)
+
+
+def detect_along(evidence: Evidence, axis: int) -> Correction | None:
+    """Across the scan, stripes are flicker, which the references would have shown."""
+    camera = evidence.hints.camera
+    ruled_out = camera and camera.steady and axis != camera.axis and evidence.hints.stripes is None
+    return None if ruled_out else stripes.detect_along(evidence, axis)
 
 
 def detect_correlation(evidence: Evidence) -> Correction | None:

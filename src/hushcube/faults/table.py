@@ -16,7 +16,6 @@ from hushcube.faults import (
     reference_error,
     references,
     spikes,
-    stripes,
     uneven_noise,
 )
 from hushcube.faults.contract import Correction, Finding
@@ -49,8 +48,8 @@ FAULTS = (
     Fault("spikes", "impulses", spikes.detect),
     Fault("references", "stripes", reference_error.detect),
     Fault("oblique stripes", "stripes", references.detect_oblique),
-    Fault("column stripes", "stripes", partial(stripes.detect_along, axis=0)),
-    Fault("row stripes", "stripes", partial(stripes.detect_along, axis=1)),
+    Fault("column stripes", "stripes", partial(references.detect_along, axis=0)),
+    Fault("row stripes", "stripes", partial(references.detect_along, axis=1)),
     Fault("dead columns", "dead", partial(dead.predict_again, axis=0)),
     Fault("dead rows", "dead", partial(dead.predict_again, axis=1)),
     Fault("shot noise", "noise", references.detect_growth),
