@@ -240,3 +240,16 @@ def test_the_real_references_measure_the_noise_that_the_scenes_show(shared_data)
     assert found.as_dict()["calibration"]["pattern_fits"]
     blind = hc.survey(by_hand(*(np.asarray(one.data) for one in (core, dark, white))))
     np.testing.assert_allclose(found.sigma, blind.sigma, rtol=0.15)
+
+
+def test_only_noise_is_taken_from_the_real_kernel(shared_data):
+    kernel, dark, white = sorted((shared_data / "real" / "headwall_corn").glob("*.hdr"))
+    result = hc.restore(hc.read(kernel), "nonlocal", dark=dark, white=white)
+    assert not result.survey.as_dict()["calibration"]["pattern_fits"]
+    removed = (result.noisy.data - result.denoised.data) / result.survey.sigma
+    assert np.std(removed) == pytest.approx(1, abs=0.07)
+
+
+def test_a_dark_that_has_drifted_is_destriped():
+    drift = np.random.default_rng(5).normal(0, 12, RAW.shape[1:])
+    assert hc.survey(RAW + drift, **REFERENCES).as_dict()["stripes"]

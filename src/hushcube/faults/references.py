@@ -11,7 +11,7 @@ from hushcube.calibration.mean_frame import bridged
 from hushcube.calibration.references import LINES
 from hushcube.cube import Array, Floats
 from hushcube.faults import pixel_correlation, shot_noise, stripes
-from hushcube.faults.contract import Correction, Finding, Legend
+from hushcube.faults.contract import Correction, Finding, LeftAlone, Legend
 from hushcube.faults.dead import DeadLines
 from hushcube.faults.evidence import Evidence
 from hushcube.flags import Flag
@@ -24,6 +24,10 @@ _NEIGHBOURS = 9
 # The level follows the light smoothly, over this share of the detectors. Dividing by each
 # detector's own would print their pattern on the scene again.
 _SMOOTH = 0.02
+# A mean over so many detectors keeps a fifth of the power of their own pattern.
+_BROAD = 5
+# In units of the noise's variance.
+_HARMLESS = 0.1
 # Levels that differ by less are not worth a word.
 _EVEN = 1.05
 # The references' noise is the scene's, unless the scene shows one that differs by this factor.
@@ -201,10 +205,21 @@ def detect_oblique(evidence: Evidence) -> Correction | None:
 
 
 def detect_along(evidence: Evidence, axis: int) -> Correction | None:
-    """Across the scan, stripes are flicker, which the references would have shown."""
+    """Flicker would have shown in the references, and so would a broad pattern of the detectors."""
     camera = evidence.hints.camera
-    ruled_out = camera and camera.steady and axis != camera.axis and evidence.hints.stripes is None
-    return None if ruled_out else stripes.detect_along(evidence, axis)
+    if camera is None or evidence.hints.stripes is not None:
+        return stripes.detect_along(evidence, axis)
+    if axis != camera.axis:
+        return None if camera.steady else stripes.detect_along(evidence, axis)
+    found, tile = stripes.detect_along(evidence, axis), evidence.tiles[0]
+    if found is None or not camera.reflectance:
+        return found
+    removed = (tile.values - found.apply(tile).values) / evidence.model.sigma
+    broad = np.mean(ndimage.uniform_filter1d(removed, _BROAD, axis=1 - axis) ** 2)
+    if broad < max(np.mean(removed**2) / 2, _HARMLESS):
+        return found
+    remedy = f"The references lack them; if they are stripes, give --stripes {camera.lines}."
+    return LeftAlone(f"broad lines along the {camera.lines}", remedy)
 
 
 def detect_correlation(evidence: Evidence) -> Correction | None:
