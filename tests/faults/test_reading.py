@@ -6,6 +6,7 @@ from planted import scene
 
 from hushcube.cube import Cube
 from hushcube.estimation import estimate
+from hushcube.faults.stripes.correction import _sections
 from hushcube.faults.table import REPAIRS
 from hushcube.tiling.windows import Window
 
@@ -42,6 +43,18 @@ def test_stripes_both_ways_and_dead_lines_are_repaired_after_two_passes():
     assert [(e["band"], e["lines"]) for e in summary["dead_lines"]] == [(3, [50]), (9, [701])]
     left = found.chain.apply(found.scene.read(Window.whole(cube.shape))).values - NOISY
     assert np.std(left) < 0.3 * np.std(cube - NOISY)
+
+
+@pytest.mark.parametrize(
+    ("shape", "room", "section"),
+    [
+        ((3000, 1000), 10**9, (1000, 1000)),
+        ((3000, 1000), 6e6, (600, 500)),
+        ((900, 200), 1, (450, 200)),
+    ],
+)
+def test_the_sections_of_stripes_shrink_with_the_memory(shape, room, section):
+    assert {area.shape for area in _sections(shape, 1, int(room))} == {section}
 
 
 @pytest.mark.parametrize("repairs", [REPAIRS, frozenset()], ids=["repaired", "as it is"])

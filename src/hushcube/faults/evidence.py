@@ -47,6 +47,8 @@ class Evidence:
     values: Values
     # The sample after ``chain``: the whole scene alone, if it is small.
     tiles: list[Tile]
+    # How many samples the memory allows a detector to hold at once.
+    room: int
     hints: Hints = field(default_factory=Hints)
     chain: Chain = field(default_factory=Chain)
     # Whether faults were sought, which takes a pass over the scene.

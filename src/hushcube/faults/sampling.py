@@ -30,7 +30,7 @@ _STRIP_ROWS, _MOMENT_SAMPLES, _PIXELS_PER_BAND = 8, 40_000_000, 800
 def gather_evidence(scene: Scene, room: int, hints: Hints) -> Evidence:
     tiles = scene.sample(min(room // _EVIDENCE_COST, _EVIDENCE_SAMPLES))
     ends = (scene.units.to_working(end) for end in (scene.validity.low, scene.validity.high))
-    return Evidence(scene, Values.of(tiles, *ends), tiles, hints)
+    return Evidence(scene, Values.of(tiles, *ends), tiles, room, hints)
 
 
 def corrected_statistics(evidence: Evidence, room: int) -> tuple[Statistics, Floats]:

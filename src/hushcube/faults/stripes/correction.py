@@ -1,5 +1,6 @@
 """Finding the stripes in one direction, section by section, and taking them out of a tile."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +17,15 @@ from hushcube.faults.stripes.lines import Lines, Sums
 from hushcube.faults.stripes.pattern import Fit, Pattern, orders
 from hushcube.scene.tiles import Tile
 from hushcube.stats.factors import FactorModel
-from hushcube.tiling.windows import Window, grid
+from hushcube.tiling.windows import Window, even_size, grid
 
 # Fewer or shorter lines cannot tell a pattern from the scene.
 _SHORTEST = 20
 # Each section of a large scene has a pattern of its own, which bounds the memory of the sums, and
 # follows a detector that drifts or a track that bends.
 _SECTION_BINS = 2048
+# A section's pixel takes as much memory as so many of the survey's samples.
+_PIXEL_COST, _FEWEST_PIXELS = 20, 120_000
 
 
 class Section(NamedTuple):
@@ -127,7 +130,6 @@ def _detect(evidence: Evidence, lines: Lines) -> Correction | None:
 
 def _measure(evidence: Evidence, directions: list[Lines]) -> list[Correction | None]:
     shape, model, asked = evidence.scene.shape, evidence.model, evidence.hints.stripes is not None
-    side = _SECTION_BINS // max(directions[0].bins, 2)
 
     def fit(area: Window) -> list[_Fitted]:
         # One at a time, since a fit holds several times the memory of its sums.
@@ -135,9 +137,15 @@ def _measure(evidence: Evidence, directions: list[Lines]) -> list[Correction | N
         patterns = (Fit(waiting.popleft(), model, asked).run() for _ in directions)
         return [_Fitted.of(pattern, area, model) for pattern in patterns]
 
-    areas = grid(shape, *(-(-length // -(-length // side)) for length in shape[:2]))
+    areas = _sections(shape, directions[0].bins, evidence.room)
     pairs = zip(directions, zip(*map(fit, areas), strict=True), strict=True)
     return [_correction(lines, fitted, model) for lines, fitted in pairs]
+
+
+def _sections(shape: tuple[int, ...], bins: int, room: int) -> list[Window]:
+    side, pixels = _SECTION_BINS // max(bins, 2), max(room // _PIXEL_COST // bins, _FEWEST_PIXELS)
+    width = even_size(shape[1], min(side, max(math.isqrt(pixels), pixels // shape[0])))
+    return grid(shape, even_size(shape[0], min(side, pixels // width)), width)
 
 
 class _Fitted(NamedTuple):
