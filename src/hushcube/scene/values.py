@@ -81,7 +81,9 @@ class Values:
             )
             scale = np.where(np.isfinite(self.floor) & (held > 0), wanted / (held + 1e-30), 1)
             values += (values - floor) * (scale - 1).astype(np.float32)
-        np.minimum(values, self.high, out=values)
+        # Without a ceiling, a clipped pixel would be the only one of its kind: an anomaly.
+        if np.isfinite(self.ceiling).any():
+            np.minimum(values, self.high, out=values)
 
     def counts(self, mean: Floats, sigma: Floats) -> Flags:
         """The bands whose values step up from a floor with about the variance of counts."""

@@ -23,6 +23,8 @@ from hushcube.stats.moments import Moments
 
 # The order of the polynomial by which a pattern may drift along the lines.
 _DRIFT = 3
+# On smooth ground the weights follow the scene, whose steps then pass their scatter by this much.
+_SMOOTH_GROUND = 2.2
 _OFFSET = (1.0, 0.0)
 # In standard deviations of the other lines' gains: a line this far out is shaded by dust.
 _DUST = 4
@@ -179,7 +181,8 @@ class Fit:
         detail, scatter = (part[..., 0] for part in profile.detail)
         typical, error = spread(detail) ** 2, np.median(np.sum(scatter**2, axis=0))
         # A median is half as efficient as a mean.
-        if typical < error * ratio_limit(1, profile.freedom / 2, profile.freedom * 2):
+        limit = ratio_limit(1, profile.freedom / 2, profile.freedom * 2)
+        if typical < error * limit * (1 if patterned or self.asked else _SMOOTH_GROUND):
             return
         usual, bins = np.sqrt((typical - error) / DETAIL_GAIN), sums.lines.bins
         faint = usual**2 * energy < _LEAST_FLAT_POWER

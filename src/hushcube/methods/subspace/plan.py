@@ -72,7 +72,8 @@ class SubspacePlan(Plan):
         def put_back(pixels: Array, signal: Floats) -> None:
             filtered.reshape(-1, len(sigma))[pixels] += signal * sigma
 
-        return filtered, weak_signal(residual, images[:GUIDES], self.scene_pixels, put_back)
+        guides, error = images[:GUIDES], self.error or 0.0
+        return filtered, weak_signal(residual, guides, self.scene_pixels, error, put_back)
 
     def error_variance(self, tile: Floats, sigma: Floats) -> Floats:
         if self.basis is None:

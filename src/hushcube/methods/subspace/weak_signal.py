@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from hushcube.compiled import kernel
 from hushcube.cube import Array, Flags, Floats
+from hushcube.methods.subspace.band_runs import RUN, loud_runs
 from hushcube.methods.subspace.cells import regions, shapes
 from hushcube.stats.covariance import of_rows, strong_axes
 from hushcube.stats.limits import normal_limit, spaced
@@ -31,14 +32,20 @@ _FALSE_ALARM = 0.005
 # Spread over so many pixels, and over one in so many of the image, a false alarm is no anomaly to a
 # detector. It may then be as common as this.
 _LARGE_CELL, _LARGE_SHARE, _LARGE_FALSE_ALARM = 90, 300, 1.0
-# So many of the strongest finds are followed into their faint rims, if they have this energy in
-# units of the noise's variance. In their place, this many standard deviations show a feature.
-_FOLLOWED, _LEAST_ENERGY, _FOLLOWING_LIMIT = 8, 40, 2.5
+# So many of the strongest finds are followed into their faint rims, if they have this much more
+# energy than the noise in their bands. There, this many standard deviations show a feature.
+_FOLLOWED, _LEAST_ENERGY, _FOLLOWING_LIMIT = 8, 32, 2.5
 # A response counts in full once it passes its limit by this share.
 _RAMP = 0.12
 # The local power, over that of the noise, from which a followed signal passes.
 _WIENER = 0.9
+# The same for its mean over a Gaussian window so many cells wide.
+_BROAD, _BROAD_WIENER = 1.5, 2
 _CALIBRATION_CELLS = 400
+# Runs of bands are tested where there are so many cells to compare, of so many pixels.
+_FEWEST_CELLS, _LEAST_RUN_CELL = 16, 32
+# A run put back brings its noise along, which is lost in a filter's error of this variance.
+_MASKING_ERROR = 0.1
 
 # Takes the numbers of some pixels, and their (pixels, bands) signal.
 PutBack = Callable[[Array, Floats], None]
@@ -55,11 +62,13 @@ class Found(NamedTuple):
         self.touched[pixels] = True
 
 
-def weak_signal(residual: Floats, guides: Floats, scene_pixels: int, put_back: PutBack) -> Flags:
+def weak_signal(
+    residual: Floats, guides: Floats, scene_pixels: int, error: float, put_back: PutBack
+) -> Flags:
     """Put back the weak signal of a (rows, cols, bands) ``residual``; say what passes unfiltered.
 
     The residual is in units of the noise, and is overwritten. ``guides`` are the leading
-    eigen-images, cleaned.
+    eigen-images, cleaned. ``error`` is the variance that the filter is expected to leave.
     """
     rows, cols, bands = residual.shape
     flat, tiles = residual.reshape(-1, bands), max(scene_pixels / (rows * cols), 1)
@@ -72,9 +81,10 @@ def weak_signal(residual: Floats, guides: Floats, scene_pixels: int, put_back: P
         put_back(block.start + cells, passed)
 
     in_blocks(search, flat.shape)
-    _sweep(flat, put_back, regions(guides).ravel(), tiles, 1)
+    alarms = float(np.clip((error / _MASKING_ERROR) ** 2, _FALSE_ALARM, _LARGE_FALSE_ALARM))
+    _sweep(flat, put_back, regions(guides).ravel(), tiles, 1, alarms)
     if min(rows, cols) > 1:
-        smooth = _in_shapes(bin_pixels(residual, None)[0], tiles)
+        smooth = _in_shapes(bin_pixels(residual, None)[0], tiles, alarms)
         cells = np.flatnonzero(smooth.touched)
         (row, col), share = np.divmod(cells, cols // 2), smooth.spectra[cells] * np.float32(0.5)
         for corner in (0, 1, cols, cols + 1):
@@ -82,12 +92,12 @@ def weak_signal(residual: Floats, guides: Floats, scene_pixels: int, put_back: P
     return unfiltered.reshape(residual.shape)
 
 
-def _in_shapes(binned: Floats, tiles: float) -> Found:
+def _in_shapes(binned: Floats, tiles: float, alarms: float) -> Found:
     """The signal in 2x2 sums whose noise has a standard deviation of 1."""
     flat = binned.reshape(-1, binned.shape[2])
     found = Found(np.zeros(flat.shape, np.float32), np.zeros(len(flat), bool))
     for labels, kin in shapes(*binned.shape[:2]):
-        _sweep(flat, found.add, labels.ravel(), tiles * kin, 4)
+        _sweep(flat, found.add, labels.ravel(), tiles * kin, 4, alarms)
     if found.touched.any():
         _follow(flat, found, binned.shape[:2])
     return found
@@ -99,24 +109,33 @@ def _follow(residual: Floats, found: Found, shape: tuple[int, ...]) -> None:
     part, bands = found.spectra[cells], residual.shape[1]
     energies, spectra = strong_axes(of_rows(part), _LEAST_ENERGY)
     for first, energy in zip(spectra.T[:_FOLLOWED], energies, strict=False):
+        held = np.abs(first) > 0.5 / np.sqrt(bands)
+        if energy < _LEAST_ENERGY + held.sum():
+            continue
         place = np.zeros(len(residual), np.float32)
         place[cells] = part @ first / np.sqrt(energy)
         seen = place[None, cells] @ (residual[cells] + part)
         spectrum = _passing(seen, _norms(bands), _FOLLOWING_LIMIT, np.inf, 0.0)[1].sum(axis=0)
+        spectrum = np.where(held, seen[0], spectrum)
         unit = spectrum / (np.linalg.norm(spectrum) + np.float32(1e-30))
         left, so_far = ((cube @ unit).reshape(shape) for cube in (residual, found.spectra))
         near = ndimage.maximum_filter(np.abs(place.reshape(shape)) > 0.2 * np.abs(place).max(), 9)
         power = ndimage.gaussian_filter((left + so_far) ** 2, 0.8)
-        more = (left * near * (1 - _WIENER / np.maximum(power, _WIENER))).ravel()
+        broad = ndimage.gaussian_filter(left + so_far, _BROAD) ** 2 * (4 * np.pi * _BROAD**2)
+        power = np.maximum(power / _WIENER, broad / _BROAD_WIENER)
+        more = (left * near * (1 - 1 / np.maximum(power, 1))).ravel()
         added = np.outer(more[near.ravel()], unit)
         residual[near.ravel()] -= added
         found.add(near.ravel(), added)
 
 
-def _sweep(residual: Floats, put_back: PutBack, labels: Array, repeats: float, pixels: int) -> None:
+def _sweep(
+    residual: Floats, put_back: PutBack, labels: Array, repeats: float, pixels: int, alarms: float
+) -> None:
     """Move each cell's significant mean out of ``residual``. Label -1 is no cell.
 
-    Each row of them is a sum of so many ``pixels``, and the scene has ``repeats`` such sweeps.
+    Each row of them is a sum of so many ``pixels``, and the scene has ``repeats`` such sweeps, in
+    which a run of bands may raise so many false ``alarms``.
     """
     counts = np.bincount(labels + 1)[1:]
     if not (used := np.flatnonzero(counts)).size:
@@ -133,10 +152,17 @@ def _sweep(residual: Floats, put_back: PutBack, labels: Array, repeats: float, p
     spreads, strict, energy, skew = _limits(sums, tests)
     lenient = normal_limit(2 * tests * sums.shape[1], _LARGE_FALSE_ALARM)
     cells, passed = _passing(sums, spreads, np.where(large, lenient, strict), energy, skew)
-    members = np.flatnonzero(np.isin(labels, cells))
-    means = (passed / roots[cells])[np.searchsorted(cells, labels[members])]
-    residual[members] -= means
-    put_back(members, means)
+    finds = [(cells, passed)]
+    wide = pixels * np.median(counts[used]) >= _LEAST_RUN_CELL
+    if wide and len(used) >= _FEWEST_CELLS and sums.shape[1] >= 2 * RUN:
+        loud, weights = loud_runs(sums, np.where(large, alarms, _FALSE_ALARM) / tests)
+        sums[cells] -= passed
+        finds.append((loud, sums[loud] * weights))
+    for cells, passed in (find for find in finds if len(find[0])):
+        members = np.flatnonzero(np.isin(labels, cells))
+        means = (passed / roots[cells])[np.searchsorted(cells, labels[members])]
+        residual[members] -= means
+        put_back(members, means)
 
 
 def _passing(
