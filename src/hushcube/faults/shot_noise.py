@@ -4,7 +4,7 @@ Anscombe's transform of the samples themselves fails below a few counts. Its tan
 sample's prediction is linear in the sample, and so stays unbiased however few the photons are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class ShotNoise(Correction):
     # Below the darkest fitted level, the relative variance is at most this times the value.
     steepest: Floats
     # Whether the law is that of counts, and so needed no fit.
-    poisson: bool = False
+    poisson: bool = field(default=False, kw_only=True)
 
     @property
     def sigma(self) -> Floats | None:

@@ -99,18 +99,18 @@ def _in_shapes(binned: Floats, tiles: float, alarms: float) -> Found:
     for labels, kin in shapes(*binned.shape[:2]):
         _sweep(flat, found.add, labels.ravel(), tiles * kin, 4, alarms)
     if found.touched.any():
-        _follow(flat, found, binned.shape[:2])
+        _follow(flat, found, binned.shape[:2], alarms)
     return found
 
 
-def _follow(residual: Floats, found: Found, shape: tuple[int, ...]) -> None:
+def _follow(residual: Floats, found: Found, shape: tuple[int, ...], alarms: float) -> None:
     """Each strong find's place gives its whole spectrum, and that spectrum its whole extent."""
     cells = np.flatnonzero(found.touched)
     part, bands = found.spectra[cells], residual.shape[1]
     energies, spectra = strong_axes(of_rows(part), _LEAST_ENERGY)
     for first, energy in zip(spectra.T[:_FOLLOWED], energies, strict=False):
         held = np.abs(first) > 0.5 / np.sqrt(bands)
-        if energy < _LEAST_ENERGY + held.sum():
+        if energy < _LEAST_ENERGY + held.sum() * (1 - alarms):
             continue
         place = np.zeros(len(residual), np.float32)
         place[cells] = part @ first / np.sqrt(energy)
