@@ -17,6 +17,11 @@ _SCATTER_SHOWN = 0.45
 # A cell is weighed against the same cell of so many lines.
 _AROUND = 7
 _ITERATIONS = 5
+# The power of fourth over second differences: 11.7 for unrelated lines, 8 if the optics blur them.
+_LEAST_ROUGHNESS = 8
+# Stripes may have so many times the variance that their detail says; beyond that, their means over
+# ever fewer lines are left to the scene.
+_MOST_EXCESS, _BROAD_WIDTHS = 3, (16, 8, 4, 2, 1)
 SCATTER_FREEDOM = BLOCKS - 1
 # The power of ``detail`` for unrelated stripes of variance 1.
 DETAIL_GAIN = 6
@@ -99,6 +104,15 @@ class Profile:
         """How many independent values ``detail`` holds: adjacent ones share lines."""
         return len(self.detail[0]) / self.lines.bins / 1.9
 
+    def _roughness(self) -> Floats:
+        """1 where ``detail`` is about as rough as that of stripes, less for a scene's curves."""
+        detail, bins = self.detail[0], self.lines.bins
+        if len(detail) <= 2 * bins:
+            return np.ones(detail.shape[1])
+        finer = detail[2 * bins :] - 2 * detail[bins:-bins] + detail[: -2 * bins]
+        ratio = np.mean(finer**2, axis=0) / (np.mean(detail**2, axis=0) + 1e-30)
+        return np.asarray(np.minimum(ratio / _LEAST_ROUGHNESS, 1))
+
     def stripes(self, power: Floats, spared: Flags | None = None) -> Estimate:
         """The (bins, n) stripes, if they are unrelated from line to line and give ``detail`` this
         ``power``. The steps that are ``spared`` belong to the scene."""
@@ -111,7 +125,7 @@ class Profile:
 
         lags = np.arange(reach + 1.0)
         of_steps = 2 * alike(lags) - alike(lags - bins) - alike(lags + bins)
-        variance = power / (2 * (of_steps[0] - of_steps[min(bins, reach)]))
+        variance = power * self._roughness() ** 2 / (2 * (of_steps[0] - of_steps[min(bins, reach)]))
         error = np.sum(self.scatter**2, axis=0, dtype=float)
         usual = np.median(error[self.full], axis=0) + 1e-12
         rarity = np.median(self.count[self.full]) / np.maximum(self.count, 1e-6)
@@ -138,6 +152,10 @@ class Profile:
             weights[:-bins, k] -= solved[:, 0]
             hidden[k] = 1 - solved[:, 1] @ sides[:, 1] * bins / (probe @ probe)
         stripes = ndimage.convolve1d(weights, kernel, axis=0, mode="constant")
+        # An object as long as the lines leaves no scatter, but is far too broad for their power.
+        for width in _BROAD_WIDTHS:
+            broad = stripes.var(axis=0) > _MOST_EXCESS * variance
+            stripes[:, broad] -= ndimage.gaussian_filter1d(stripes[:, broad], width * bins, axis=0)
         return Estimate(stripes, hidden.clip(0, 1))
 
 

@@ -26,7 +26,7 @@ _DOUBTFUL_STRENGTH = 2.5
 # Shapes are sought in so many sums of adjacent bands: among more, chance would hide them.
 _BROAD_BANDS = 16
 # A shape this much stronger than all that is surely the detector's is the scene's.
-STRONGEST_SHAPE = 30
+STRONGEST_SHAPE = 2
 # In a band of its own, a profile must have this many times the power that its scatter explains.
 _LEAST_RATIO = 4
 # Sparse stripes are about so much stronger than their mean power says.

@@ -107,10 +107,12 @@ def _follow(residual: Floats, found: Found, shape: tuple[int, ...], alarms: floa
     """Each strong find's place gives its whole spectrum, and that spectrum its whole extent."""
     cells = np.flatnonzero(found.touched)
     part, bands = found.spectra[cells], residual.shape[1]
-    energies, spectra = strong_axes(of_rows(part), _LEAST_ENERGY)
+    # Where false alarms do little harm, less evidence will do.
+    least = _LEAST_ENERGY * (1 - alarms / 2)
+    energies, spectra = strong_axes(of_rows(part), least)
     for first, energy in zip(spectra.T[:_FOLLOWED], energies, strict=False):
         held = np.abs(first) > 0.5 / np.sqrt(bands)
-        if energy < _LEAST_ENERGY + held.sum() * (1 - alarms):
+        if energy < least + held.sum() * (1 - alarms):
             continue
         place = np.zeros(len(residual), np.float32)
         place[cells] = part @ first / np.sqrt(energy)
