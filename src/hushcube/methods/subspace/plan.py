@@ -27,6 +27,9 @@ _FEWEST_PIXELS, _FEWEST_SAMPLES = 16, 200
 _UNTOUCHABLE = 1e5
 # For each component found, this many lie just below the noise's reach; set on training scenes.
 _DROPPED = 0.1
+# The more components are as fine as the noise, the more lie unseen below it. From this error on,
+# they double it; set on training scenes.
+_HIDING_ERROR, _EVEN_SHARE = 0.03, 0.25
 # So cautious, the quick filter is as sensitive to noise as the thorough ones are.
 _PROBE_CAUTION = 3.5
 _CROP_SIDE = 192
@@ -44,6 +47,8 @@ class SubspacePlan(Plan):
     scene_pixels: int = 0
     pixels: int = 0
     error: float | None = None
+    # The scene's finest grain, lost below the noise, over the rest of that error.
+    hidden: float = 0.0
 
     @classmethod
     def of(
@@ -57,7 +62,8 @@ class SubspacePlan(Plan):
         errors = [plan.error_variance(crop, basis.sigma).mean(axis=(0, 1)) for crop in crops]
         # Harmonic over the bands, since decibels weigh the cleanest most.
         error = 1 / np.mean(1 / np.mean(errors, axis=0))
-        return replace(plan, error=float(error))
+        hidden = min(error / _HIDING_ERROR, 1)
+        return replace(plan, error=float(error * (1 + hidden)), hidden=float(hidden))
 
     def __call__(self, tile: Floats) -> Floats:
         return self.filter(tile)[0]
@@ -88,7 +94,12 @@ class SubspacePlan(Plan):
         # reach were dropped.
         count, bands = len(images), len(sigma)
         dropped = np.float32(count * (1 + _DROPPED * np.sqrt(self.pixels / bands)) / self.pixels)
-        return np.asarray(np.tensordot(variances, weights, (0, 1)) + dropped)
+        # Most of the hidden grain lies where the rest of the error does.
+        evenly = _EVEN_SHARE * self.hidden / (1 + self.hidden) * (self.error or 0)
+        growth = 1 + (1 - _EVEN_SHARE) * self.hidden
+        return np.asarray(
+            np.tensordot(variances, weights * growth, (0, 1)) + (dropped * growth + evenly)
+        )
 
     def expected_error(self) -> float | None:
         return self.error

@@ -45,7 +45,7 @@ _CALIBRATION_CELLS = 400
 # Runs of bands are tested where there are so many cells to compare, of so many pixels.
 _FEWEST_CELLS, _LEAST_RUN_CELL = 16, 32
 # A run put back brings its noise along, which is lost in a filter's error of this variance.
-_MASKING_ERROR = 0.1
+_MASKING_ERROR = 0.17
 
 # Takes the numbers of some pixels, and their (pixels, bands) signal.
 PutBack = Callable[[Array, Floats], None]
