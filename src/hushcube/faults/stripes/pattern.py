@@ -226,7 +226,11 @@ class Fit:
         # What the ground along the lines lacks, and differs from band to band.
         scatter = profile.scatter[:, profile.full].reshape(-1, len(self.mean)) * np.sqrt(BLOCKS)
         ground = model_of(scatter, SCATTER_FREEDOM * profile.freedom)
-        alien = profile.turned(residual_of(ground, np.eye(len(self.mean))) * ground.residual_sigma)
+        steps, scatter = (
+            residual_of(ground, part) * ground.residual_sigma
+            for part in (profile.steps, profile.scatter)
+        )
+        alien = replace(profile, steps=steps, scatter=scatter)
         rough = np.diff(alien.steps, axis=1)
         size = np.median(np.abs(rough), axis=1)
         usual = ndimage.median_filter(size, 15, mode="mirror")

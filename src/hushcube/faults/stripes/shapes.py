@@ -10,7 +10,7 @@ from scipy import linalg, ndimage
 from hushcube.cube import Flags, Floats
 from hushcube.faults.stripes.lines import BLOCKS
 from hushcube.faults.stripes.profile import DETAIL_GAIN, SCATTER_FREEDOM, Profile
-from hushcube.stats.covariance import strong_axes
+from hushcube.stats.covariance import of_rows, strong_axes
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import ratio_limit, spread
 from hushcube.stats.moments import Moments
@@ -49,7 +49,7 @@ class Shapes:
             return
         # First against all that the scatter holds outside its few strongest axes, which assumes
         # nothing of how the bands' noise is related.
-        lead = strong_axes(scatter.T @ scatter, 0)[1][:, : min(bands // 3, _LEADING)]
+        lead = strong_axes(of_rows(scatter), np.inf, min(bands // 3, _LEADING))[1]
         power, error = (np.mean((p - p @ lead @ lead.T) ** 2, axis=0) for p in (detail, scatter))
         plain = power / (error + 1e-30)
         quiet = plain.max() < limit and np.median(plain) < 1.3
@@ -141,8 +141,8 @@ def _smooth_shapes(profile: Profile, own: Floats | float = 0.0) -> tuple[Floats,
 
 
 def model_of(values: Floats, freedom: float) -> FactorModel:
-    covariance = values.T.astype(float) @ values / len(values) + 1e-12 * np.eye(values.shape[1])
-    return FactorModel.of(Moments(int(1.5 * freedom), np.zeros(len(covariance)), covariance))
+    scatter = of_rows(values / np.sqrt(len(values), dtype=float))
+    return FactorModel.of(Moments(int(1.5 * freedom), np.zeros(values.shape[1]), scatter))
 
 
 def residual_of(model: FactorModel, values: Floats) -> Floats:
