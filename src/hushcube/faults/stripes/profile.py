@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, ndimage
 
+from hushcube.compiled import kernel
 from hushcube.cube import Flags, Floats
 from hushcube.faults.stripes.lines import BLOCKS, Lines, in_blocks
+from hushcube.tiling import threads
 
 # The scene's steps are taken as related over this many lines.
 _REACH = 36
@@ -59,7 +61,7 @@ class Profile:
         Each cell is weighed by the inverse covariance of the scene's steps around it. Ground varies
         in few directions at a time, so that each cell is a witness in all the others.
         """
-        weighed = lever.swapaxes(2, 3) * count[..., None]
+        weighed: Floats = lever.swapaxes(2, 3) * count[..., None]
         for iteration in range(_ITERATIONS):
             products = weighed @ lever
             normal = products.sum(axis=0, dtype=float)
@@ -68,8 +70,7 @@ class Profile:
             fit = np.linalg.solve(normal, (weighed @ steps[..., None]).sum(axis=0)).astype("f4")
             errors = steps[..., None] - lever @ fit
             if iteration < _ITERATIONS - 1:
-                ground = _ground(count[..., None], errors, within, lines.bins)
-                weighed = lever.swapaxes(2, 3) @ np.linalg.inv(ground) * count[..., None]
+                weighed = _weighed(lever, count, errors, within, lines.bins)
         # A jackknife, since a block that has all the say leaves no residual.
         others = normal - 0.99 * in_blocks(products)
         scatter = np.linalg.solve(others, in_blocks(weighed @ errors))[..., 0].astype("f4")
@@ -140,7 +141,7 @@ class Profile:
         ahead = np.minimum(np.arange(length) + np.arange(reach + 1)[:, None], length - 1)
         weights, hidden = np.zeros((length + bins, depth)), np.ones(depth)
         # The filter's trace is the share that it finds, and a random probe measures that.
-        kernel = alike(np.arange(-2.0 * bins, 2 * bins + 1))
+        taps = alike(np.arange(-2.0 * bins, 2 * bins + 1))
         probe = np.repeat(np.random.default_rng(0).normal(size=length // bins + 2), bins)
         probe = probe[: length + bins]
         for k in np.flatnonzero(variance > 0):
@@ -151,12 +152,47 @@ class Profile:
             weights[bins:, k] += solved[:, 0]
             weights[:-bins, k] -= solved[:, 0]
             hidden[k] = 1 - solved[:, 1] @ sides[:, 1] * bins / (probe @ probe)
-        stripes = ndimage.convolve1d(weights, kernel, axis=0, mode="constant")
+        stripes = ndimage.convolve1d(weights, taps, axis=0, mode="constant")
         # An object as long as the lines leaves no scatter, but is far too broad for their power.
         for width in _BROAD_WIDTHS:
             broad = stripes.var(axis=0) > _MOST_EXCESS * variance
             stripes[:, broad] -= ndimage.gaussian_filter1d(stripes[:, broad], width * bins, axis=0)
         return Estimate(stripes, hidden.clip(0, 1))
+
+
+def _weighed(lever: Floats, count: Floats, errors: Floats, within: Floats, bins: int) -> Floats:
+    """The levers, transposed, times the ``count`` and the inverse covariance of the ground."""
+    weighed = np.ascontiguousarray(lever.swapaxes(2, 3) * count[..., None], np.float32)
+
+    def weigh(cells: slice) -> None:
+        ground = _ground(count[cells, ..., None], errors[cells], within[cells], bins)
+        rows = weighed[cells].reshape(-1, *weighed.shape[2:])
+        _solve(ground.reshape(-1, *ground.shape[2:]).astype(np.float32, copy=False), rows)
+
+    threads.in_blocks(weigh, within.shape)
+    return weighed
+
+
+@kernel(fastmath=True)
+def _solve(matrices: Floats, rows: Floats) -> None:
+    """Multiply rows by their positive definite matrix's inverse. Both are overwritten.
+
+    For matrices this small, a call of LAPACK costs several times the arithmetic.
+    """
+    size = matrices.shape[1]
+    for at in range(len(matrices)):
+        for pivot in range(size):
+            scale = np.float32(1) / matrices[at, pivot, pivot]
+            for other in range(size):
+                if other != pivot:
+                    factor = matrices[at, other, pivot] * scale
+                    for col in range(pivot + 1, size):
+                        matrices[at, other, col] -= factor * matrices[at, pivot, col]
+                    for row in range(rows.shape[1]):
+                        rows[at, row, other] -= factor * rows[at, row, pivot]
+        for row in range(rows.shape[1]):
+            for col in range(size):
+                rows[at, row, col] /= matrices[at, col, col]
 
 
 def _ground(count: Floats, errors: Floats, within: Floats, bins: int) -> Floats:
