@@ -43,7 +43,7 @@ class Survey:
     Attributes:
         sigma: The standard deviation of the noise in each band; 0 in bad bands.
         measured_sigma: The same as estimated from the scene, even where the caller gave ``sigma``.
-        mean: The mean of the valid samples of each band; NaN in bad bands.
+        mean: The mean of each band, in a large scene of strips of it; NaN in bad bands.
         growth: In each band, the variance that one unit of signal adds to the noise; None if the
             noise does not grow with the signal.
         basis: In a shared survey, the (components, bands) spectra that every result is made of,

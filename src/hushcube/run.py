@@ -1,6 +1,7 @@
 """A run: check what the user gave, settle whatever needs the whole scene, then stream the tiles."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -51,6 +52,9 @@ Repair = bool | str | Iterable[str]
 # By default the noise that is left in adds this share to the squared error, or 0.06 dB. It keeps
 # the bands' covariance invertible, which detectors need.
 _LEFTOVER_COST = 0.014
+# A cube whose error stays above this share of its noise's variance is nearly clean. Faint targets
+# then matter more than decibels, and up to this share of the noise is left in.
+_NEARLY_CLEAN, _MOST_LEFTOVER = 0.12, 0.15
 # In steps of an integer type: with less noise, rounding the result would erase signal.
 _LEAST_ROUNDED_NOISE = 1.0
 # The corrections' reaches fade long before their ends.
@@ -182,7 +186,7 @@ def prepare(cube: Cube, recipe: Recipe, camera: Camera | None = None, bare: bool
         plan = method.plan(found.statistics, **options)
         options, footprint = options | plan.settings(), plan.footprint() or footprint
         if strength is None and (error := plan.expected_error()) is not None:
-            strength = round(1 - (_LEFTOVER_COST * error) ** 0.5, 3)
+            strength = _default_strength(error)
         leftover = 0.0 if strength is None else 1 - float(strength)
         how = Filter(
             plan,
@@ -249,6 +253,11 @@ def survey_cube(
     warn_if_misplaced(cube)
     with single_threaded_blas(), at_most(streaming_threads(budget)):
         return estimate(cube, survey_room(budget), repairs, hints, sigma, like, spectra)
+
+
+def _default_strength(error: float) -> float:
+    cost = _LEFTOVER_COST * max(error / _NEARLY_CLEAN, 1) ** 2
+    return round(1 - min(math.sqrt(cost * error), _MOST_LEFTOVER), 3)
 
 
 def _direction(stripes: str | float) -> float:

@@ -96,3 +96,12 @@ def test_a_small_spot_in_one_band_stays(height):
         np.mean(hc.denoise(cube, "nonlocal")[30:33, 30:33, 15] - CLEAN[30:33, 30:33, 15])
         > 0.9 * height
     )
+
+
+@pytest.mark.parametrize("stuck", [8000, 65535])
+def test_far_impulses_in_a_dark_band_go(stuck):
+    clean = scene(96, 96, 30) * np.where(np.arange(30) < 20, 5000, 300)
+    noisy, bands = with_noise(clean, 20), [5, 22, 27]
+    for band in bands:
+        noisy[..., band][np.random.default_rng(band).random((96, 96)) < 0.01] = stuck
+    assert np.std((hc.denoise(noisy, "nonlocal") - clean)[..., bands], axis=(0, 1)).max() < 12

@@ -18,6 +18,8 @@ _PIXELS = 4000
 _MOST_GAPS = 0.02
 # More peaks than this are the steps of a coarse scale.
 _MOST_PEAKS = 4
+# A bin that holds this share of the predictions is the scene's.
+_CROWDED = 0.1
 # In log-likelihood for each impulse. Clipped training scenes reach a third of this.
 _LEAST_GAIN = 0.12
 
@@ -44,7 +46,7 @@ def detect(evidence: Evidence) -> Correction | None:
     samples = Samples.of(evidence, evidence, bands, _PIXELS)
     plain = start(samples, values.floor[bands], values.ceiling[bands])
     _, without = improve(plain, samples, 2 + 12 * bool(values.piled[bands].any()))
-    peaks = _peaks(plain, samples.read)
+    peaks = _peaks(plain, samples.read, samples.guess)
     mixture, likelihood = improve(plain._replace(peaks=peaks), samples, 10)
     # Where no value stands out, the impulses may take any.
     rest = np.flatnonzero(mixture.share < 5 * _LEAST_SHARE)
@@ -83,11 +85,18 @@ def _suspects(evidence: Evidence, limit: float) -> Array:
     return np.flatnonzero(suspect & ~evidence.values.coarse(evidence.model.residual_sigma))
 
 
-def _peaks(mixture: Mixture, read: Floats) -> Floats:
+def _peaks(mixture: Mixture, read: Floats, guess: Floats) -> Floats:
     """The share of the samples by which each bin exceeds those around it, if that is plain."""
-    places = np.clip((read - mixture.low[:, None]) / mixture.step[:, None], 0, BINS - 1).astype(int)
-    counts = np.array([np.bincount(row, minlength=BINS) for row in places])
+
+    def histogram(values: Floats) -> Array:
+        places = np.clip((values - mixture.low[:, None]) / mixture.step[:, None], 0, BINS - 1)
+        return np.array([np.bincount(row, minlength=BINS) for row in places.astype(int)])
+
+    counts = histogram(read)
     around = ndimage.median_filter(counts, (1, 13))
+    # Beside far impulses, a dark band's own scene fills only a few bins.
+    crowded = ndimage.maximum_filter1d(histogram(guess), 7)
+    around = np.where(crowded > _CROWDED * read.shape[1], np.maximum(around, counts), around)
     peaks = counts - around > normal_limit(counts.size) * np.sqrt(around + 1) + 0.3 * around
     peaks &= np.count_nonzero(np.diff(peaks), axis=1, keepdims=True) <= 2 * _MOST_PEAKS
     # A stuck value may jitter into the next bins.
