@@ -30,6 +30,8 @@ _DROPPED = 0.1
 # The more components are as fine as the noise, the more lie unseen below it. From this error on,
 # they double it; set on training scenes.
 _HIDING_ERROR, _EVEN_SHARE = 0.03, 0.25
+# A scene of a few materials has no such tail; from the second count of components on, all of it.
+_TAIL = (6, 14)
 # So cautious, the quick filter is as sensitive to noise as the thorough ones are.
 _PROBE_CAUTION = 3.5
 _CROP_SIDE = 192
@@ -62,7 +64,7 @@ class SubspacePlan(Plan):
         errors = [plan.error_variance(crop, basis.sigma).mean(axis=(0, 1)) for crop in crops]
         # Harmonic over the bands, since decibels weigh the cleanest most.
         error = 1 / np.mean(1 / np.mean(errors, axis=0))
-        hidden = min(error / _HIDING_ERROR, 1)
+        hidden = min(error / _HIDING_ERROR, 1) * np.interp(len(basis.variances), _TAIL, (0, 1))
         return replace(plan, error=float(error * (1 + hidden)), hidden=float(hidden))
 
     def __call__(self, tile: Floats) -> Floats:
