@@ -9,6 +9,7 @@ from scipy import stats
 import hushcube as hc
 from hushcube.cube import Georeference
 from hushcube.errors import OptionError
+from hushcube.run import Recipe, prepare
 
 CLEAN = scene(64, 64)
 NOISY = with_noise(CLEAN, 0.05)
@@ -120,3 +121,11 @@ def test_a_given_sigma_and_a_survey_are_both_used():
     both = hc.restore(NOISY, survey=other, sigma=0.05)
     assert both.survey.sigma == pytest.approx(0.05)
     assert not np.allclose(both.denoised, hc.denoise(NOISY, sigma=0.05))
+
+
+def test_a_kept_material_is_known_as_one_beside_a_steep_background():
+    slope = np.geomspace(1, 1e-3, 31)
+    target = slope * (0.6 - 0.3 * np.exp(-0.5 * ((np.arange(31) - 12) / 1.5) ** 2))
+    run = prepare(hc.Cube(NOISY * slope), Recipe(keep=target))
+    kept = run.job.filter.targets.spectra[0]
+    assert abs(np.corrcoef(kept, target - (NOISY * slope).mean(axis=(0, 1)))[0, 1]) > 0.999

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushcube.cube import Floats
+from hushcube.cube import Flags, Floats
 from hushcube.errors import OptionError
 from hushcube.estimation import Estimate
 from hushcube.stats.moments import Moments
@@ -50,10 +50,10 @@ def protect_targets(signatures: Floats, found: Estimate) -> Targets:
     sample = scene.sample(_SAMPLES)
     moments = Moments.pooled(Moments.of(tile.spectra(tile.values)) for tile in sample)
     # A material replaces the background where a gas adds to it, so its filter involves the mean.
-    material = np.median(signatures, axis=1) > 0.1 * np.abs(signatures).max(axis=1)
-    axes = _span(
-        white - np.outer((moments.mean + scene.units.offset / scene.units.scale) / sigma, material)
-    )
+    mean = moments.mean + scene.units.offset / scene.units.scale
+    # It has a level in most bands: in the cube's units, or beside a background as steep as water.
+    material = _level(signatures) | _level(signatures / (np.abs(mean) + sigma))
+    axes = _span(white - np.outer(mean / sigma, material))
     covariance = moments.covariance / np.outer(sigma, sigma)
     filters = np.linalg.solve(covariance + 1e-6 * np.eye(bands), axes)
     filters = filters @ np.linalg.inv(axes.T @ filters)
@@ -67,6 +67,10 @@ def protect_targets(signatures: Floats, found: Estimate) -> Targets:
         kept.T * sigma,
     )
     return Targets(*(part.astype(np.float32) for part in parts))
+
+
+def _level(spectra: Floats) -> Flags:
+    return np.asarray(np.median(spectra, axis=1) > 0.1 * np.abs(spectra).max(axis=1))
 
 
 def _span(columns: Floats) -> Floats:
