@@ -150,7 +150,7 @@ def _rebuild(
 
 
 def fill_network(network: Network, weights: dict[str, Tensor], complaint: str) -> None:
-    wanted = network.state_dict()
+    wanted, weights = network.state_dict(), network.later_weights() | weights
     for key in sorted(wanted.keys() | weights.keys()):
         if key not in weights or key not in wanted:
             raise InputError(f"{complaint}: {key} is {'missing' if key in wanted else 'unknown'}")

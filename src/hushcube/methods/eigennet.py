@@ -1,32 +1,67 @@
-"""``eigennet``: the shipped network, on the scene's eigen-images."""
+"""``eigennet``: the shipped network, which refines a pilot of the scene's eigen-images."""
 
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from hushcube.methods.eigennet_runtime import clean_eigenimages, load_network
-from hushcube.methods.subspace.plan import Cleaner, SubspacePlan, basis_of
+from hushcube.cube import Floats
+from hushcube.methods.contract import Plan
+from hushcube.methods.eigennet_runtime import load_network, refine_eigenimages
+from hushcube.methods.nonlocal_filter import LIGHT, THOROUGH, Passes, clean_nonlocally
+from hushcube.methods.subspace.basis import Basis
+from hushcube.methods.subspace.plan import SubspacePlan, basis_of
 from hushcube.stats.statistics import Statistics
 
 # What the network's activations take for each pixel of a tile.
-NETWORK_BYTES = 2500
+_NETWORK_BYTES = 2750
+# The share of the filter's squared error that the network leaves, on validation scenes.
+_ERROR_LEFT = 0.95
 
 
-def plan(
-    statistics: Statistics, *, weights: Path | None = None, device: str = "cpu"
-) -> SubspacePlan:
-    """Clean the scene's eigen-images with a network that serves any sensor.
+@dataclass(frozen=True, eq=False)
+class PathPlan(SubspacePlan):
+    """Says in the output's history how the eigen-images were cleaned."""
+
+    path: str = "light"
+
+    def settings(self) -> dict[str, object]:
+        return super().settings() | {"path": self.path}
+
+
+class _NetworkPlan(PathPlan):
+    def error_variance(self, tile: Floats, sigma: Floats) -> Floats:
+        return super().error_variance(tile, sigma) * (1 if self.basis is None else _ERROR_LEFT)
+
+
+def plan(statistics: Statistics, *, weights: Path | None = None, device: str = "cpu") -> Plan:
+    """Filter the scene's eigen-images lightly, then with a network that serves any sensor.
 
     Args:
         weights: A run folder or checkpoint from hushcube train --network eigennet, in place of
             the shipped network.
         device: Where the network runs: cpu, cuda or cuda:N.
     """
-    clean = network_cleaner(weights, device)
-    return SubspacePlan.of(statistics, basis_of(statistics), clean, NETWORK_BYTES)
+    return network_plan(statistics, basis_of(statistics), weights, device, thorough=False)
 
 
-def network_cleaner(weights: Path | None, device: str) -> Cleaner:
+def network_plan(
+    statistics: Statistics,
+    basis: Basis | None,
+    weights: Path | None,
+    device: str,
+    *,
+    thorough: bool,
+) -> PathPlan:
     # An absolute path, because a cluster's workers start in other folders.
     weights = None if weights is None else weights.expanduser().resolve()
     load_network(weights, device)
-    return partial(clean_eigenimages, weights=weights, device=device)
+    name, passes = ("thorough", THOROUGH) if thorough else ("light", LIGHT)
+    clean = partial(_refine, passes, weights, device)
+    found = _NetworkPlan.of(statistics, basis, clean, _NETWORK_BYTES)
+    assert isinstance(found, PathPlan)
+    return replace(found, path=f"{name}+network")
+
+
+def _refine(passes: Passes, weights: Path | None, device: str, images: Floats) -> Floats:
+    pilot = clean_nonlocally(images, passes)
+    return refine_eigenimages(images, pilot, weights=weights, device=device)

@@ -16,8 +16,6 @@ from hushcube.tiling.threads import in_threads
 from hushcube.tiling.windows import Window, grid
 from hushcube.weights import ALIGN, GRAPH, GUIDES, HALO, SLOTS
 
-__all__ = ["ALIGN", "HALO", "clean_eigenimages", "load_network"]
-
 # The longest side of a piece, which bounds the memory of each thread.
 _PIECE_SIDE = 336
 # The network has not seen smaller images, so these are extended.
@@ -32,14 +30,17 @@ _MEAN_REACH = 8
 _loading = Lock()
 
 Weights = str | os.PathLike[str] | None
-_View = Callable[[Any, Floats], Floats]
+_View = Callable[[Any, Floats, Floats], Floats]
 
 
-def clean_eigenimages(images: Floats, *, weights: Weights = None, device: str = "cpu") -> Floats:
+def refine_eigenimages(
+    images: Floats, pilot: Floats, *, weights: Weights = None, device: str = "cpu"
+) -> Floats:
     """Remove white noise of deviation 1 from principal components.
 
     Args:
         images: Finite (components, rows, cols) values, the strongest component first.
+        pilot: The nonlocal filter's estimate of them.
         weights: A run folder of ``hushcube train --network eigennet``, or a checkpoint or the
             ``eigennet.onnx`` in it. The shipped network if left out.
         device: ``cpu``, ``cuda`` or ``cuda:N``.
@@ -61,15 +62,16 @@ def clean_eigenimages(images: Floats, *, weights: Weights = None, device: str = 
         window, targets, view = job
         guides = range(GUIDES if targets.start else 0)
         context = window.grown(HALO, (rows, cols))
-        stack = images[[*guides, *targets], *context.slices]
-        answer = view(session, stack)[len(guides) :, *window.inside(context)]
+        stacks = [whole[[*guides, *targets], *context.slices] for whole in (images, pilot)]
+        answer = view(session, *stacks)[len(guides) :, *window.inside(context)]
         with adding:
             clean[targets.start : targets.stop, *window.slices] += answer / len(views(targets))
 
     windows = grid((rows, cols), _even_share(rows), _even_share(cols))
     jobs = [(part, run, view) for part in windows for run in _runs(count) for view in views(run)]
     in_threads(clean_piece, jobs)
-    return clean
+    # A peak raised past the input's would be clipped band by band later, and so look anomalous.
+    return clean.clip(images.min((1, 2), keepdims=True), images.max((1, 2), keepdims=True), clean)
 
 
 def _runs(count: int) -> list[range]:
@@ -83,22 +85,30 @@ def _even_share(length: int) -> int:
     return -(-length // (pieces * ALIGN)) * ALIGN
 
 
-def _run(session: Any, stack: Floats, shift: int = 0) -> Floats:
-    count, rows, cols = stack.shape
-    ends = (max(-(side + shift) % ALIGN, _LEAST_SIDE - side - shift) for side in (rows, cols))
-    extended = _extended(stack, [(shift, end) for end in ends])
-    noisy = np.zeros((1, SLOTS, *extended.shape[1:]), np.float32)
-    noisy[0, :count] = extended
-    answer = session.run(None, {"noisy": noisy})[0]
+def _run(session: Any, noisy: Floats, pilot: Floats, shift: int = 0) -> Floats:
+    count, rows, cols = noisy.shape
+    ends = [max(-(side + shift) % ALIGN, _LEAST_SIDE - side - shift) for side in (rows, cols)]
+
+    def in_slots(stack: Floats) -> Floats:
+        extended = _extended(stack, [(shift, end) for end in ends])
+        slots = np.zeros((1, SLOTS, *extended.shape[1:]), np.float32)
+        slots[0, :count] = extended
+        return slots
+
+    stacks, names = {"noisy": noisy, "pilot": pilot}, [given.name for given in session.get_inputs()]
+    answer = session.run(None, {name: in_slots(stacks[name]) for name in names})[0]
     clean: Floats = answer[0, :count, shift : shift + rows, shift : shift + cols]
-    strong = stack.std((1, 2)) > _STRONGEST
-    clean[strong] = stack[strong]
+    if "pilot" not in names:
+        # A graph of release 0.1.0. Its checkpoint, when loaded, gives this same mean.
+        clean = (clean + pilot) / 2
+    strong = noisy.std((1, 2)) > _STRONGEST
+    clean[strong] = noisy[strong]
     return clean
 
 
-def _run_turned(session: Any, stack: Floats) -> Floats:
-    """The answer for the stack negated, transposed and moved off the network's grid."""
-    return -_run(session, -stack.swapaxes(1, 2), _SHIFT).swapaxes(1, 2)
+def _run_turned(session: Any, noisy: Floats, pilot: Floats) -> Floats:
+    """The answer for the stacks negated, transposed and moved off the network's grid."""
+    return -_run(session, -noisy.swapaxes(1, 2), -pilot.swapaxes(1, 2), _SHIFT).swapaxes(1, 2)
 
 
 def _extended(stack: Floats, margins: list[tuple[int, int]]) -> Floats:
@@ -146,7 +156,8 @@ def _session(path: Path, _changed: int, device: str) -> Any:
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         cause = " ".join(str(error).split())
         raise InputError(f"{path} cannot be loaded as a network on {device}: {cause}") from error
-    if [(given.name, given.shape[1:2]) for given in session.get_inputs()] != [("noisy", [SLOTS])]:
+    inputs = [(given.name, given.shape[1:2]) for given in session.get_inputs()]
+    if inputs not in ([("noisy", [SLOTS])], [("noisy", [SLOTS]), ("pilot", [SLOTS])]):
         raise InputError(f"{path} is not an eigennet: train one with --network eigennet")
     if providers[0][0] not in session.get_providers():
         raise OptionError(f"ONNX Runtime could not start {device}: check CUDA, or choose cpu")

@@ -38,7 +38,7 @@ METHODS: tuple[Method, ...] = (
     Method(
         "eigennet",
         "eigennet",
-        "The shipped network, which cleans the eigen-images of any sensor",
+        "The shipped network, after a light pass of nonlocal; serves any sensor",
         SUBSPACE,
         repairs=True,
     ),

@@ -24,8 +24,8 @@ class _Aligned(nn.Module):
         super().__init__()
         self.network = copy.deepcopy(network).cpu().eval()
 
-    def forward(self, noisy: Tensor) -> Tensor:
-        clean: Tensor = self.network.aligned(noisy)  # type: ignore[operator]
+    def forward(self, noisy: Tensor, pilot: Tensor) -> Tensor:
+        clean: Tensor = self.network.aligned(noisy, pilot)  # type: ignore[operator]
         return clean
 
 
@@ -37,18 +37,18 @@ def load_eigennet(path: str | os.PathLike[str]) -> Checkpoint:
 
 
 def graph_bytes(network: Network) -> bytes:
-    """A graph from ``noisy`` to ``clean``, both (1, SLOTS, rows, cols) with aligned sides."""
+    """A graph from ``noisy`` and ``pilot`` to ``clean``, each (1, SLOTS, rows, cols), aligned."""
     file, axes = io.BytesIO(), {2: "rows", 3: "cols"}
     with torch.no_grad(), warnings.catch_warnings():
         # The tracing exporter calls itself deprecated, but its successor needs onnxscript.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             _Aligned(network),
-            (torch.zeros(1, SLOTS, 3 * ALIGN, 5 * ALIGN),),
+            tuple(torch.zeros(2, 1, SLOTS, 3 * ALIGN, 5 * ALIGN)),
             file,  # type: ignore[arg-type]
-            input_names=["noisy"],
+            input_names=["noisy", "pilot"],
             output_names=["clean"],
-            dynamic_axes={"noisy": axes, "clean": axes},
+            dynamic_axes={"noisy": axes, "pilot": axes, "clean": axes},
             opset_version=18,
             dynamo=False,
         )

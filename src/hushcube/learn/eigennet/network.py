@@ -3,6 +3,7 @@
 A fixed front end splits each level of a Laplacian pyramid into likely signal and likely noise,
 by a local principal component analysis. From coarse to fine, the U-Net then gates those parts,
 corrects them, and predicts smoothing kernels and regression patterns that all the images share.
+It also reads a pilot, the nonlocal filter's estimate, and weighs it against its own at each level.
 What it builds is the noise, from clipped terms, so a strong image passes whatever its strength.
 """
 
@@ -49,10 +50,17 @@ class _Level(NamedTuple):
     features: Tensor
 
 
-class EigenNet(Network):
-    """Maps (n, 12, rows, cols) stacks to their like. Slots that a scene does not need hold zeros.
+class _Hint(NamedTuple):
+    """One level of the pyramid, as the pilot has it."""
 
-    ``bands`` is ignored: the network sees eigen-images, never bands.
+    noise: Tensor
+    features: Tensor
+
+
+class EigenNet(Network):
+    """Maps (n, 24, rows, cols) stacks, 12 eigen-images and then their pilots, to 12 clean ones.
+
+    Slots that a scene does not need hold zeros. ``bands`` is ignored: the network never sees bands.
     """
 
     any_bands = True
@@ -78,24 +86,28 @@ class EigenNet(Network):
             for level in range(len(_CELLS))
         )
         self.second_look = _SecondLook(width)
+        self.advice = _Advice(widths)
 
-    def forward(self, noisy: Tensor) -> Tensor:
-        if noisy.shape[1] != SLOTS:
+    def forward(self, stacks: Tensor) -> Tensor:
+        _, depth, rows, cols = stacks.shape
+        if depth != 2 * SLOTS:
             raise InputError(
-                f"eigennet takes stacks of {SLOTS} eigen-images, not {noisy.shape[1]} bands: "
+                f"eigennet takes {SLOTS} eigen-images and their pilots, not {depth} bands: "
                 "denoise a cube with the method eigennet"
             )
-        rows, cols = noisy.shape[2:]
-        return self.aligned(padded_to_multiple(noisy, self.align))[:, :, :rows, :cols]
+        noisy, pilot = padded_to_multiple(stacks, self.align).chunk(2, 1)
+        return self.aligned(noisy, pilot)[:, :, :rows, :cols]
 
-    def aligned(self, noisy: Tensor) -> Tensor:
+    def aligned(self, noisy: Tensor, pilot: Tensor) -> Tensor:
         """``forward`` for sides that are multiples of ``align``; this is what is exported."""
         noisy = noisy.contiguous()
         with torch.no_grad(), _float32(noisy):
             levels = _front_end(noisy)
+            hints = list(map(_hint, levels, *_laplacian(pilot.contiguous())))
         hidden: list[Tensor] = []
         for index, level in enumerate(levels):
             entering = self.inlets[index](level.features)
+            entering = entering + self.advice.inlets[index](hints[index].features)
             if index:
                 entering = entering + self.downs[index - 1](hidden[-1])
             hidden.append(self.encoders[index](entering))
@@ -105,15 +117,22 @@ class EigenNet(Network):
             level = levels[index]
             hidden[index] = self.decoders[index](hidden[index] + self.ups[index](hidden[index + 1]))
             noise = self._gated(index, level, hidden[index]) + filters.doubled(noise)
+            noise = _drawn_to(hints[index], noise, *self.advice.trusts[index](hidden[index]))
             context = hidden[_CELL_LEVELS[index]]
             noise = self.steerings[index](level.images, noise, hidden[index], context)
-        noise = self.second_look(noisy, noise, hidden[0])
-        return noisy - _clipped(noise)
+        doubt = _clipped(hints[0].noise - noise)
+        last = hidden[0] + self.advice.doubt(_stacked([3 * doubt, 3 * doubt.abs()]).detach())
+        noise, last = self.second_look(noisy, noise, last)
+        (trust,) = self.advice.verdict(last)
+        return noisy - _clipped(_drawn_to(hints[0], noise, 0.5 + trust))
 
     def _gated(self, index: int, level: _Level, hidden: Tensor) -> Tensor:
         signal_gate, noise_gate, correction = self.gates[index](hidden)
         noise = torch.addcmul(correction, level.signal, torch.sigmoid(2 * signal_gate - 1))
         return torch.addcmul(noise, level.noise, torch.sigmoid(2 * noise_gate + 1.5))
+
+    def later_weights(self) -> dict[str, Tensor]:
+        return {f"advice.{key}": 0 * value for key, value in self.advice.state_dict().items()}
 
     def loss(self, batch: Batch) -> Tensor:
         return relative_error(self(batch.input), batch).mean()
@@ -144,12 +163,17 @@ def _logarithm(energy: Tensor, floor: float) -> Tensor:
     return torch.log(energy + floor).clamp(max=14) * 0.6
 
 
-def _front_end(noisy: Tensor) -> list[_Level]:
-    pyramid = [noisy]
+def _laplacian(images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """The images at each level, finest first, and what each adds to the next."""
+    pyramid = [images]
     for _ in _CELLS:
         pyramid.append(filters.halved(pyramid[-1]))
     coarser = [*map(filters.doubled, pyramid[1:]), filters.blurred(pyramid[-1])]
-    details = [images - smooth for images, smooth in zip(pyramid, coarser, strict=True)]
+    return pyramid, [level - smooth for level, smooth in zip(pyramid, coarser, strict=True)]
+
+
+def _front_end(noisy: Tensor) -> list[_Level]:
+    pyramid, details = _laplacian(noisy)
     fine, middle, coarse = map(filters.local_covariance, details, _CELLS)
     # The two finest levels have the same cells, and pool their evidence.
     shared = filters.noise_projector(0.75 * fine + 0.25 * middle, 2.4)
@@ -175,6 +199,17 @@ def _described(images: Tensor, signal: Tensor, noise: Tensor, dimming: float) ->
         tones * torch.rsqrt(4 + tones * tones * 0.25),
     ]
     return _Level(images, _clipped(signal), noise, _stacked(features))
+
+
+def _hint(level: _Level, pilot: Tensor, detail: Tensor) -> _Hint:
+    noise = _clipped(level.images - pilot)
+    strength = torch.log(1 + 3 * detail.abs()).clamp(max=7)
+    edges = _logarithm(filters.distances(pilot, _STEPS), 0.1)
+    return _Hint(noise, _stacked([strength * detail.sign(), noise, edges]))
+
+
+def _drawn_to(hint: _Hint, noise: Tensor, trust: Tensor) -> Tensor:
+    return torch.addcmul(noise, trust, hint.noise - noise)
 
 
 class _Block(nn.Module):
@@ -204,6 +239,22 @@ class _Head(nn.Module):
     def forward(self, hidden: Tensor) -> list[Tensor]:
         # The filters are faster on whole planes, the convolutions with channels last.
         return list(self.linear(hidden).contiguous().float().split(self.sizes, 1))
+
+
+class _Advice(nn.Module):
+    """Every weight that heeds the pilot. At zero, it is averaged with the network's own answer."""
+
+    def __init__(self, widths: list[int]) -> None:
+        super().__init__()
+        seen = 2 * SLOTS + len(_STEPS)
+        self.inlets = nn.ModuleList(
+            conv(seen, wide, 1 if level else 3) for level, wide in enumerate(widths)
+        )
+        self.trusts = nn.ModuleList(_Head(wide, SLOTS) for wide in widths[:-1])
+        self.doubt = conv(2 * SLOTS, widths[0], 1)
+        self.verdict = _Head(widths[0], SLOTS)
+        for weight in self.parameters():
+            weight.data.zero_()
 
 
 def _smoothing(estimate: Tensor, kernel: Tensor, gate: Tensor, reach: int) -> Tensor:
@@ -238,7 +289,7 @@ class _SecondLook(nn.Module):
         self.inlet, self.mix = conv(2 * SLOTS + len(_STEPS), width), conv(width, width)
         self.head = _Head(width, len(filters.NEIGHBOURS), SLOTS, SLOTS, SLOTS)
 
-    def forward(self, noisy: Tensor, noise: Tensor, hidden: Tensor) -> Tensor:
+    def forward(self, noisy: Tensor, noise: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         estimate = noisy - noise
         with torch.no_grad():
             roughness = (estimate - filters.blurred(estimate)).abs()
@@ -248,6 +299,7 @@ class _SecondLook(nn.Module):
                 _logarithm(filters.distances(estimate, _STEPS), 0.1),
             ]
         seen = functional.relu(hidden + self.inlet(_stacked(parts)))
-        kernel, gate, gain, correction = self.head(hidden + self.mix(seen))
+        hidden = hidden + self.mix(seen)
+        kernel, gate, gain, correction = self.head(hidden)
         noise = torch.addcmul(noise + correction, noise, gain)
-        return noise - _smoothing(estimate, kernel, gate, 1)
+        return noise - _smoothing(estimate, kernel, gate, 1), hidden

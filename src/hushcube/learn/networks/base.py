@@ -35,6 +35,10 @@ class Network(nn.Module):
     def quieten(self) -> None:
         """Change fresh weights so that the network starts by nearly returning its input."""
 
+    def later_weights(self) -> dict[str, Tensor]:
+        """Values for the weights that checkpoints of earlier releases lack."""
+        return {}
+
     def working_bytes(self, bands: int) -> int:
         """Peak memory of inference for each pixel of a tile."""
         return 4096 + 64 * bands
