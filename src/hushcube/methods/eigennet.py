@@ -1,13 +1,12 @@
 """``eigennet``: the shipped network, which refines a pilot of the scene's eigen-images."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from hushcube.cube import Floats
 from hushcube.methods.contract import Plan
 from hushcube.methods.eigennet_runtime import load_network, refine_eigenimages
-from hushcube.methods.nonlocal_filter import LIGHT, THOROUGH, Passes, clean_nonlocally
+from hushcube.methods.nonlocal_filter import PASSES, Passes, clean_nonlocally
 from hushcube.methods.subspace.basis import Basis
 from hushcube.methods.subspace.plan import SubspacePlan, basis_of
 from hushcube.stats.statistics import Statistics
@@ -18,17 +17,7 @@ _NETWORK_BYTES = 2750
 _ERROR_LEFT = 0.95
 
 
-@dataclass(frozen=True, eq=False)
-class PathPlan(SubspacePlan):
-    """Says in the output's history how the eigen-images were cleaned."""
-
-    path: str = "light"
-
-    def settings(self) -> dict[str, object]:
-        return super().settings() | {"path": self.path}
-
-
-class _NetworkPlan(PathPlan):
+class _NetworkPlan(SubspacePlan):
     def error_variance(self, tile: Floats, sigma: Floats) -> Floats:
         return super().error_variance(tile, sigma) * (1 if self.basis is None else _ERROR_LEFT)
 
@@ -51,15 +40,13 @@ def network_plan(
     device: str,
     *,
     thorough: bool,
-) -> PathPlan:
+) -> SubspacePlan:
     # An absolute path, because a cluster's workers start in other folders.
     weights = None if weights is None else weights.expanduser().resolve()
     load_network(weights, device)
-    name, passes = ("thorough", THOROUGH) if thorough else ("light", LIGHT)
-    clean = partial(_refine, passes, weights, device)
-    found = _NetworkPlan.of(statistics, basis, clean, _NETWORK_BYTES)
-    assert isinstance(found, PathPlan)
-    return replace(found, path=f"{name}+network")
+    name = "thorough" if thorough else "light"
+    clean = partial(_refine, PASSES[name], weights, device)
+    return _NetworkPlan.of(statistics, basis, clean, f"{name}+network", _NETWORK_BYTES)
 
 
 def _refine(passes: Passes, weights: Path | None, device: str, images: Floats) -> Floats:

@@ -70,7 +70,7 @@ def refine_eigenimages(
     windows = grid((rows, cols), _even_share(rows), _even_share(cols))
     jobs = [(part, run, view) for part in windows for run in _runs(count) for view in views(run)]
     in_threads(clean_piece, jobs)
-    # A peak raised past the input's would be clipped band by band later, and so look anomalous.
+    # Under a ceiling, a peak raised past the input's would be clipped, and so look anomalous.
     return clean.clip(images.min((1, 2), keepdims=True), images.max((1, 2), keepdims=True), clean)
 
 

@@ -4,6 +4,7 @@ from functools import partial
 
 from hushcube.cube import Floats
 from hushcube.methods.contract import Plan
+from hushcube.methods.subspace.basis import Basis
 from hushcube.methods.subspace.groups import GroupPass, filter_groups
 from hushcube.methods.subspace.plan import SubspacePlan, basis_of, repays_effort
 from hushcube.methods.subspace.pyramid import shrink_pyramid
@@ -17,15 +18,21 @@ THOROUGH: Passes = (
     *[(GroupPass(40, 3, 0.6), GroupPass(16, 3, 0.6))] * 3,
 )
 LIGHT: Passes = ((GroupPass(32, 4, 1.0),), *[(GroupPass(32, 4, 0.6),)] * 2)
-# Later components are nearly white, and groups would improve the result by 0.02 dB.
+PASSES = {"thorough": THOROUGH, "light": LIGHT}
+# Groups for the later components too would gain 0.2 dB on real cubes, in nearly twice the time.
 _GROUPED = 42
 
 
 def plan(statistics: Statistics) -> Plan:
     """Filter the scene's eigen-images by their self-similarity. It needs no training."""
     basis = basis_of(statistics)
-    passes = THOROUGH if repays_effort(statistics, basis) else LIGHT
-    return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, passes=passes))
+    return nonlocal_plan(
+        statistics, basis, "thorough" if repays_effort(statistics, basis) else "light"
+    )
+
+
+def nonlocal_plan(statistics: Statistics, basis: Basis | None, path: str) -> Plan:
+    return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, passes=PASSES[path]), path)
 
 
 def clean_nonlocally(images: Floats, passes: Passes) -> Floats:

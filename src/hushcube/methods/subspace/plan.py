@@ -42,6 +42,8 @@ class SubspacePlan(Plan):
     # None where there is too little to learn from.
     basis: Basis | None
     clean: Cleaner
+    # What the output's history calls it.
+    path: str
     # What ``clean`` needs for each pixel, besides a few copies of the eigen-images.
     pixel_bytes: int = 0
 
@@ -54,9 +56,14 @@ class SubspacePlan(Plan):
 
     @classmethod
     def of(
-        cls, statistics: Statistics, basis: Basis | None, clean: Cleaner, pixel_bytes: int = 0
+        cls,
+        statistics: Statistics,
+        basis: Basis | None,
+        clean: Cleaner,
+        path: str,
+        pixel_bytes: int = 0,
     ) -> "SubspacePlan":
-        plan = cls(basis, clean, pixel_bytes, statistics.scene_pixels, statistics.pixels)
+        plan = cls(basis, clean, path, pixel_bytes, statistics.scene_pixels, statistics.pixels)
         if basis is None:
             return plan
         step = max(len(statistics.sample) // 4, 1)
@@ -114,7 +121,8 @@ class SubspacePlan(Plan):
         return images * gains.astype(np.float32)[:, None, None]
 
     def settings(self) -> dict[str, object]:
-        return {"components": 0 if self.basis is None else len(self.basis.variances)}
+        components = 0 if self.basis is None else len(self.basis.variances)
+        return {"components": components, "path": self.path}
 
     def footprint(self) -> Footprint:
         components = 0 if self.basis is None else len(self.basis.variances)
