@@ -127,6 +127,10 @@ def _follow(residual: Floats, found: Found, shape: tuple[int, ...], alarms: floa
         power = np.maximum(power / _WIENER, broad / _BROAD_WIENER)
         more = (left * near * (1 - 1 / np.maximum(power, 1))).ravel()
         added = np.outer(more[near.ravel()], unit)
+        # Its extent gives the faint rest of its spectrum, with noise that only a large error hides.
+        extent = ndimage.gaussian_filter(so_far + more.reshape(shape), 1)[near]
+        extent /= np.linalg.norm(extent) + np.float32(1e-30)
+        added += np.outer(np.float32(alarms) * extent, extent @ (residual[near.ravel()] - added))
         residual[near.ravel()] -= added
         found.add(near.ravel(), added)
 
