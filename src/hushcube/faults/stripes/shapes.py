@@ -52,7 +52,9 @@ class Shapes:
         lead = strong_axes(of_rows(scatter), np.inf, min(bands // 3, _LEADING))[1]
         power, error = (np.mean((p - p @ lead @ lead.T) ** 2, axis=0) for p in (detail, scatter))
         plain = power / (error + 1e-30)
-        quiet = plain.max() < limit and np.median(plain) < 1.3
+        # Those axes were fitted to the scatter, which lifts every band's ratio a little.
+        usual = max(np.median(plain), 1)
+        quiet = plain.max() < limit * usual and usual < 1.3
         if quiet and _smooth_shapes(profile)[0].max() < _DOUBTFUL_STRENGTH:
             return
         noise = model_of(scatter, SCATTER_FREEDOM * freedom)
