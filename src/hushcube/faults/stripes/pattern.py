@@ -145,7 +145,8 @@ class Fit:
         errors = [
             np.median(np.sum(p.scatter[:, plain.full] ** 2, axis=0), axis=0) for p in (calm, lead)
         ]
-        back = (axes * (errors[0] < errors[1] / 0.8)).T
+        # The plain scatter hides a straight edge's error; oblique bins upset the weights.
+        back = (axes * (errors[0] < errors[1] * (2.2 if plain.lines.bins == 1 else 1.25))).T
         steps, scatter = (calm.steps - lead.steps) @ back, (calm.scatter - lead.scatter) @ back
         return replace(plain, steps=plain.steps + steps, scatter=plain.scatter + scatter)
 
