@@ -24,8 +24,8 @@ def shapes(rows: int, cols: int) -> Iterator[tuple[Array, int]]:
         shifts = [(0, 0), (side // 2, side // 2)]
         # The largest have no larger square to catch what their edges cut.
         shifts += [(0, side // 2), (side // 2, 0)] if side == _SIDES[-1] else []
-        for down, across in shifts:
-            yield (row + down) // side * cols + (col + across) // side, len(shifts)
+        for down, right in shifts:
+            yield (row + down) // side * cols + (col + right) // side, len(shifts)
         for turn, slope in enumerate(_SLOPES if side == _SIDES[1] else ()):
             for along, across, sign in ((row, col, 1), (col, row, -1)):
                 line = across + np.rint(sign * slope * along).astype(int) + rows + cols
