@@ -18,8 +18,8 @@ def many_components():
     [
         (with_noise(scene()), "auto", {}, "thorough+network"),
         (with_noise(scene()), "eigennet", {}, "light+network"),
-        (many_components(), "auto", {}, "light"),
-        (many_components(), "auto", {"weights": GRAPH}, "light+network"),
+        (many_components(), "auto", {}, "light+network"),
+        (many_components(), "nonlocal", {}, "light"),
     ],
 )
 def test_the_history_names_the_path(cube, method, options, path):
@@ -28,6 +28,8 @@ def test_the_history_names_the_path(cube, method, options, path):
     assert any(word.startswith("components=") for word in words)
 
 
-def test_the_light_path_is_that_of_nonlocal():
+def test_a_large_scene_gets_the_network_only_if_it_is_asked_for(monkeypatch):
+    monkeypatch.setattr("hushcube.methods.auto._MOST_REFINED", 30_000)
     cube = many_components()
     np.testing.assert_array_equal(hc.denoise(cube), hc.denoise(cube, "nonlocal"))
+    assert "path=light+network" in hc.denoise(hc.Cube(cube), weights=GRAPH).history[-1]
