@@ -116,7 +116,7 @@ def detect(evidence: Evidence) -> Correction | None:
 def _calm_detail(tile: Tile, evidence: Evidence) -> Floats:
     """The finest diagonal detail, which holds all of the noise, where it holds the least scene."""
     values, absent = evidence.values.fenced(tile.values), tile.absent
-    if any(step.sigma is not None for step in evidence.chain.corrections):
+    if evidence.chain.sigma is not None:
         # Smoothing across pixels has left the finest detail without noise.
         values, absent = bin_pixels(values, absent)
     detail = np.diff(np.diff(values, axis=0), axis=1)

@@ -115,6 +115,12 @@ class Chain:
     def noise_reach(self) -> int:
         return max((correction.noise_reach for correction in self.corrections), default=1)
 
+    @property
+    def sigma(self) -> Floats | None:
+        """The noise that is left in each band, from the last correction that knows it."""
+        known = [step.sigma for step in self.corrections if step.sigma is not None]
+        return known[-1] if known else None
+
     def apply(self, tile: Tile) -> Tile:
         for correction in self.corrections:
             tile = correction.apply(tile)

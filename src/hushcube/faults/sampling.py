@@ -48,10 +48,8 @@ def corrected_statistics(evidence: Evidence, room: int) -> tuple[Statistics, Flo
     share = gaps / np.full(evidence.bands, moments.pixels)
     patches, values = [(tile.values, tile.absent) for tile in sample], evidence.values
     gaussian = ~values.coarse(np.sqrt(diagonal(moments.scatter)) / 2) & (not evidence.photon_counts)
-    known = [step.sigma for step in evidence.chain.corrections if step.sigma is not None]
-    noise = (
-        known[-1] if known else noise_with_gaps(measure_noise(moments, patches, gaussian), share)
-    )
+    if (noise := evidence.chain.sigma) is None:
+        noise = noise_with_gaps(measure_noise(moments, patches, gaussian), share)
     covariance, wavelengths = moments.covariance, scene.cube.wavelengths
     covariance.flat[:: len(noise) + 1] += share * noise**2
     statistics = Statistics(

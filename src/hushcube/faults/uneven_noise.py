@@ -91,7 +91,7 @@ def detect(evidence: Evidence) -> Correction | None:
     if model.spare_bands < _FEWEST_SPARE_BANDS or evidence.pixels < _FEWEST_PIXELS:
         return None
     # Rare photons would give a level that follows their own noise.
-    if any(step.sigma is not None for step in evidence.chain.corrections):
+    if evidence.chain.sigma is not None:
         return None
     pairs = list(zip(evidence.tiles, evidence.residuals, strict=True))
     steps = [

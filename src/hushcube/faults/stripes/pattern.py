@@ -1,6 +1,7 @@
 """A detector's pattern, fitted part by part: a flat gain, taps, offsets, gains and drift."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from hushcube.faults.stripes.shapes import (
     Shapes,
     model_of,
     residual_of,
+    sharp_part,
 )
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import FALSE_ALARM, normal_limit, ratio_limit, spread
@@ -64,7 +66,7 @@ class Fit:
         first = self._offsets()
         if first.freedom < 8:
             return self.pattern
-        changes, sums = self._ground_changes(), self.sums
+        changes, sums = self._ground_changes, self.sums
         shapes = Shapes(first, self.asked, changes)
         contrast = np.sqrt(sums.level_level.sum(axis=(0, 1)) / sums.calm.pixels.sum() + 1)
         size = np.hypot(self.mean, contrast)
@@ -157,6 +159,7 @@ class Fit:
         self.pattern.offsets[order] += flat * stripes
         self.pattern.gain += gain * stripes
 
+    @cached_property
     def _ground_changes(self) -> bool:
         """Whether the scene varies along the lines by more than its noise."""
         count, level = self.sums.cell_count, self.sums.cell_level
@@ -191,8 +194,8 @@ class Fit:
             return
         # Dust goes first: with its power, the filter would take the scene's broad shapes as well.
         rough = profile.stripes(np.array([max(np.mean(detail**2), typical) - error])).stripes
-        rough -= ndimage.median_filter(rough, (10 * bins + 1, 1), mode="mirror")
-        dust = rough * (np.abs(rough) > _DUST * usual)
+        sharp = sharp_part(rough, bins)
+        dust = sharp * (np.abs(sharp) > _DUST * usual)
         rest = replace(profile, steps=profile.steps - (dust[bins:] - dust[:-bins]))
         gain, hidden = rest.stripes(np.array([typical - error]))
         # Dust darkens a line, but only the scene makes one far brighter than the rest.
@@ -202,7 +205,7 @@ class Fit:
         # Beside a detector's pattern, a gain of like power is part of it, periodic or not.
         alike = typical * np.sum(self.mean**2) < STRONGEST_SHAPE * patterned
         plausible = alike or (_irregular(detail) and (patterned > 0 or self._colourless(profile)))
-        if self.asked or (plausible and self._ground_changes() and np.abs(gain).max() < 0.6):
+        if self.asked or (plausible and self._ground_changes and np.abs(gain).max() < 0.6):
             self.pattern.flat = gain
             self.pattern.removed += float(gain.var()) * energy
             self.pattern.left += float(hidden[0]) * usual**2 * energy
@@ -222,7 +225,7 @@ class Fit:
     def _taps(self) -> None:
         """Read-out channels: at a few lines, a lasting step that differs from band to band."""
         profile, bins = self._offsets(), self.sums.lines.bins
-        if len(self.mean) < 2 * FEWEST_BANDS or bins > 1 or not self._ground_changes():
+        if len(self.mean) < 2 * FEWEST_BANDS or bins > 1 or not self._ground_changes:
             return
         # What the ground along the lines lacks, and differs from band to band.
         scatter = profile.scatter[:, profile.full].reshape(-1, len(self.mean)) * np.sqrt(BLOCKS)

@@ -62,11 +62,11 @@ class Shapes:
         ratios = np.minimum(np.mean(left**2, axis=0), plain)
         total = model_of(detail, freedom)
         excess = (total.sigma / noise.sigma) ** 2
-        material = total.sigma**2 - noise.sigma**2 > 6 * LEAST_POWER
+        material = total.sigma**2 - noise.sigma**2 > DETAIL_GAIN * LEAST_POWER
         adjacent, typical = _links(left)
         alone = np.where(excess > limit, adjacent < 0.8, np.maximum(adjacent, typical) < 0.4)
         self.own |= (ratios > max(limit, _LEAST_RATIO)) & alone & (bands >= 2 * FEWEST_BANDS)
-        self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > 6 * LEAST_POWER)
+        self.own &= asked | ((ratios - 1) * noise.residual_sigma**2 > DETAIL_GAIN * LEAST_POWER)
         dense = np.minimum(spread(residual_of(total, detail)) ** 2 * excess, spread(left) ** 2)
         # A few strong stripes raise the median too, in their own band and by echo in others.
         dense = np.minimum(dense, plain) * material * (dense > 0.3 * ratios)
@@ -151,9 +151,14 @@ def residual_of(model: FactorModel, values: Floats) -> Floats:
     return model.residual(values.astype(np.float32))
 
 
+def sharp_part(stripes: Floats, bins: int) -> Floats:
+    """How far each line stands out from the ten around it."""
+    return np.asarray(stripes - ndimage.median_filter(stripes, (10 * bins + 1, 1), mode="mirror"))
+
+
 def _thinned(stripes: Floats, bins: int) -> tuple[Floats, Flags]:
     """The lines that stand out, alone; and the bands in which those hold nearly everything."""
-    sharp = stripes - ndimage.median_filter(stripes, (10 * bins + 1, 1), mode="mirror")
+    sharp = sharp_part(stripes, bins)
     # The upper third, since the median filter leaves many zeros.
     usual = np.quantile(np.abs(sharp), 2 / 3, axis=0)
     standing = np.abs(sharp) > 2.5 * usual
