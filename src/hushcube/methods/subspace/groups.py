@@ -10,7 +10,15 @@ import numpy as np
 
 from hushcube.compiled import kernel
 from hushcube.cube import Array, Floats
-from hushcube.methods.subspace.algebra import combine, gram, invert, leading_axes, turn, turn_back
+from hushcube.methods.subspace.algebra import (
+    SQUARE,
+    gram,
+    invert,
+    leading_axes,
+    product,
+    registers,
+    wide_product,
+)
 from hushcube.methods.subspace.batches import GUIDES, batches
 from hushcube.methods.subspace.lanes import (
     SIDE,
@@ -22,8 +30,10 @@ from hushcube.methods.subspace.lanes import (
     minus,
     plus,
     spread,
+    spread_from,
     store,
     times,
+    total,
 )
 from hushcube.methods.subspace.matching import REACH, find_groups
 from hushcube.tiling.threads import in_threads
@@ -33,10 +43,12 @@ _IDENTITY = np.eye(WIDTH, dtype=np.float32).ravel()
 # Along an axis with less of the noise's variance than this, a group is just its mean.
 _FAINT = 2e-3
 _STRIP_ROWS = 64
+# The weight of the pilot itself, which stands where no group reaches.
+_PILOT_WEIGHT = np.float32(3e-3)
 
 
 class GroupPass(NamedTuple):
-    # Patches in a group, and pixels between reference patches (at most 4).
+    # Patches in a group, and pixels between reference patches.
     size: int
     step: int
     # The variance taken for noise: below 1 where the pilot is smoother than the truth.
@@ -74,7 +86,10 @@ def filter_groups(noisy: Floats, pilot: Floats, settings: GroupPass) -> Floats:
         sums[:, first : first + part.shape[1]] += part
     filtered = np.empty_like(noisy)
     for (batch, guides), planes in zip(runs, sum_planes, strict=True):
-        np.divide(sums[planes][:-1], sums[planes][-1], out=filtered[batch[guides] : batch[-1] + 1])
+        own = slice(batch[guides], batch[-1] + 1)
+        summed, weight = sums[planes][:-1], sums[planes][-1]
+        summed += _PILOT_WEIGHT * pilot[own]
+        np.divide(summed, weight + _PILOT_WEIGHT, out=filtered[own])
     return filtered
 
 
@@ -91,22 +106,21 @@ def _filter(
     first: int,
 ) -> None:
     """Add each group's weighted estimates to ``sums``, whose last plane takes the weights."""
-    components, (_, rows, cols), taper, identity = (
-        len(batch),
-        noisy.shape,
-        _TAPER.copy(),
-        _IDENTITY.copy(),
+    components, (_, rows, cols), identity = len(batch), noisy.shape, _IDENTITY.copy()
+    taper, sums_plane, most = (
+        load(_TAPER.copy(), 0),
+        sums.shape[1] * cols,
+        -(-places.shape[1] // 8) * 8,
     )
-    depth, most = (components + 3) // 4 * 4, (places.shape[1] + 3) // 4 * 4
-    stride, sums_plane = depth * WIDTH, sums.shape[1] * cols
-    # Patches as (member, component, 16), before and after turning to the group's axes.
-    model, data = np.zeros(most * stride, np.float32), np.zeros(most * stride, np.float32)
-    turned_model, turned = np.zeros(most * stride, np.float32), np.zeros(most * stride, np.float32)
-    means, matrix = np.zeros(WIDTH**2, np.float32), np.zeros(WIDTH**2, np.float32)
-    axes, values = np.zeros(WIDTH**2, np.float32), np.zeros(2 * WIDTH, np.float32)
+    # A row for each component or axis: the pilot's patches, then the noisy ones. The odd length
+    # keeps the rows out of each other's places in the cache.
+    stride, data = (2 * most + 1) * WIDTH, most * WIDTH
+    patches, turned = registers(stride), registers(stride)
+    means, matrix, axes = registers(WIDTH), registers(WIDTH), registers(WIDTH)
+    values, gains = registers(2), registers(SQUARE)
     shares, roots = np.zeros(most, np.float32), np.zeros(most, np.float32)
     for group in range(len(places)):
-        members, mass = 0, np.float32(0)
+        members, mass, corners = 0, np.float32(0), places[group]
         while members < places.shape[1] and weights[group, members] > 0:
             mass += weights[group, members]
             members += 1
@@ -114,55 +128,67 @@ def _filter(
             shares[member] = weights[group, member] / mass
             roots[member] = np.sqrt(shares[member])
         for component in range(components):
-            plane, mean = batch[component] * rows * cols, spread(0.0)
+            plane, row, mean = batch[component] * rows * cols, component * stride, spread(0.0)
             for member in range(members):
-                patch = load_patch(pilot, plane + places[group, member], cols)
-                store(model, member * stride + component * WIDTH, patch)
-                mean = add_product(mean, patch, spread(shares[member]))
+                patch = load_patch(pilot, plane + corners[member], cols)
+                store(patches, row + member * WIDTH, patch)
+                mean = add_product(mean, patch, spread_from(shares, member))
             store(means, component * WIDTH, mean)
             for member in range(members):
-                at = member * stride + component * WIDTH
-                store(model, at, times(minus(load(model, at), mean), spread(roots[member])))
-                store(data, at, minus(load_patch(noisy, plane + places[group, member], cols), mean))
+                at = row + member * WIDTH
+                store(
+                    patches, at, times(minus(load(patches, at), mean), spread_from(roots, member))
+                )
+                store(
+                    patches,
+                    at + data,
+                    minus(load_patch(noisy, plane + corners[member], cols), mean),
+                )
 
-        gram(matrix, model, members, depth)
+        gram(matrix, 0, patches, components, stride, members)
         kept = leading_axes(matrix, components, _FAINT * WIDTH, axes, values)
-        for at in range(0, members * stride, stride):
-            turn(turned_model, model, at, axes, kept, components)
-            turn(turned, data, at, axes, kept, components)
-
-        freedom = 1.0
+        wide_product(turned, kept, axes, (WIDTH, 1), patches, components, stride, most + members)
         for axis in range(kept):
-            at = axis * WIDTH
-            patches = (at, stride, members)
-            combine(matrix, (0, WIDTH, WIDTH), turned_model, (at, 1, stride), turned_model, patches)
-            freedom += _wiener_gain(matrix, noise, values[axis], identity)
-            combine(turned_model, patches, turned, (at, stride, 1), matrix, (0, WIDTH, WIDTH))
+            row = axis * stride
+            product(gains, axis * SQUARE, WIDTH, turned, (row, 1, WIDTH), turned, row, members)
+        freedom = 1 + _wiener_gains(gains, kept, noise, values, identity)
+        for axis in range(kept):
+            row = axis * stride
+            product(
+                turned, row, members, turned, (row + data, WIDTH, 1), gains, axis * SQUARE, WIDTH
+            )
+        wide_product(patches, components, axes, (1, WIDTH), turned, kept, stride, members)
 
         for member in range(members):
-            at, place = member * stride, places[group, member] - first * cols
-            turn_back(data, turned_model, at, axes, kept, components)
+            place = corners[member] - first * cols
             # A group with few degrees of freedom lets little noise through, and counts for more.
-            weight = times(load(taper, 0), spread(weights[group, member] / freedom))
+            weight = times(taper, spread(weights[group, member] / freedom))
             for component in range(guides, components):
-                patch = plus(load(data, at + component * WIDTH), load(means, component * WIDTH))
-                add_to_patch(
-                    sums, (component - guides) * sums_plane + place, cols, times(patch, weight)
-                )
+                patch = load(patches, component * stride + member * WIDTH)
+                patch = times(plus(patch, load(means, component * WIDTH)), weight)
+                add_to_patch(sums, (component - guides) * sums_plane + place, cols, patch)
             add_to_patch(sums, (components - guides) * sums_plane + place, cols, weight)
 
 
 @kernel()
-def _wiener_gain(matrix: Floats, noise: float, trace: float, identity: Floats) -> float:
-    """Turn a covariance into its Wiener filter in place, and return the filter's trace."""
-    # The second term keeps a very strong component's matrix invertible in float32.
-    ridge = spread(noise + 1e-5 * trace)
-    for at in range(0, WIDTH**2, WIDTH):
-        store(matrix, at, add_product(load(matrix, at), ridge, load(identity, at)))
-    invert(matrix, identity)
+def _wiener_gains(
+    matrices: Floats, count: int, noise: float, traces: Floats, identity: Floats
+) -> float:
+    """Turn covariances into their Wiener filters in place, and return the sum of those's traces."""
+    for number in range(count):
+        # The second term keeps a very strong component's matrix invertible in float32.
+        ridge = spread(noise + 1e-5 * traces[number])
+        for row in range(0, SQUARE, WIDTH):
+            at = number * SQUARE + row
+            store(matrices, at, add_product(load(matrices, at), ridge, load(identity, row)))
+    invert(matrices, count, identity)
     freedom = 0.0
-    for i in range(WIDTH):
-        at = i * WIDTH
-        store(matrix, at, add_product(load(identity, at), spread(-noise), load(matrix, at)))
-        freedom += matrix[at + i]
-    return max(freedom, 0.0)
+    for number in range(count):
+        diagonal = spread(0.0)
+        for row in range(0, SQUARE, WIDTH):
+            at, unit = number * SQUARE + row, load(identity, row)
+            gain = add_product(unit, spread(-noise), load(matrices, at))
+            store(matrices, at, gain)
+            diagonal = add_product(diagonal, unit, gain)
+        freedom += max(total(diagonal), 0.0)
+    return freedom

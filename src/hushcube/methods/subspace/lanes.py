@@ -110,6 +110,25 @@ def total(typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def store_totals(typing: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The totals of four registers, side by side. Together they take half the additions."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def folded(first: Any, second: Any, run: int, lanes: int) -> Any:
+            """Add the two halves of each run of lanes."""
+            low = [lane for lane in range(lanes) if lane % run < run // 2]
+            halves = (_pick(builder, first, second, (n + k for n in low)) for k in (0, run // 2))
+            return builder.fadd(*halves)
+
+        sums = folded(folded(*values[2:4], 16, 32), folded(*values[4:6], 16, 32), 8, 32)
+        for run in (4, 2):
+            sums = folded(sums, sums, run, 4 * run)
+        builder.store(sums, _at(context, builder, array, values[0], values[1], _ROW), align=4)
+
+    return types.void(array, types.intp, *[_LANES] * 4), build
+
+
+@intrinsic
 def load_patch(typing: Any, array: Any, index: Any, stride: Any) -> Any:
     """The 4x4 patch whose corner is at ``index``, in rows that are ``stride`` apart."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hushcube.compiled import kernel
 from hushcube.cube import Floats
-from hushcube.methods.subspace.algebra import gram, leading_axes, turn, turn_back
+from hushcube.methods.subspace.algebra import SQUARE, gram, leading_axes, product, registers
 from hushcube.methods.subspace.batches import batches
 from hushcube.methods.subspace.lanes import (
     SIDE,
@@ -29,7 +29,6 @@ _LEVELS = 6
 _BESIDE = 0.6
 # Power iteration needs a matrix without large negative values, so this much noise stays in it.
 _LIFT = 0.3
-_SQUARE = WIDTH**2
 
 
 def shrink_pyramid(
@@ -74,46 +73,51 @@ def _shrink(detail: Floats, caution: float) -> Floats:
 @kernel()
 def _shrink_blocks(detail: Floats, say: Floats, dimensions: float, shrunk: Floats) -> None:
     components, rows, cols = detail.shape
-    down, across, depth = rows // SIDE, cols // SIDE, (components + 3) // 4 * 4
-    block, turned = np.zeros(_SQUARE, np.float32), np.zeros(_SQUARE, np.float32)
-    matrix, axes = np.zeros(_SQUARE, np.float32), np.zeros(_SQUARE, np.float32)
-    values = np.zeros(2 * WIDTH, np.float32)
+    down, across = rows // SIDE, cols // SIDE
+    block, turned, matrix, axes = (
+        registers(WIDTH),
+        registers(WIDTH),
+        registers(WIDTH),
+        registers(WIDTH),
+    )
+    values, identity = registers(2), np.eye(WIDTH, dtype=np.float32).ravel()
     # The products of the last three rows of blocks.
-    products = np.zeros(3 * across * _SQUARE, np.float32)
+    products = registers(3 * across * WIDTH)
     for row in range(-1, down):
         for col in range(across if row + 1 < down else 0):
             _load_block(block, detail, (row + 1) * SIDE * cols + col * SIDE)
-            gram(matrix, block, 1, depth)
-            for at in range(0, components * WIDTH, WIDTH):
-                store(products, ((row + 1) % 3 * across + col) * _SQUARE + at, load(matrix, at))
+            gram(products, ((row + 1) % 3 * across + col) * SQUARE, block, components, WIDTH, 1)
         for col in range(across if row >= 0 else 0):
             mass = squares = 0.0
             for i in range(max(row - 1, 0), min(row + 2, down)):
                 for j in range(max(col - 1, 0), min(col + 2, across)):
                     weight = (1 if i == row else _BESIDE) * (1 if j == col else _BESIDE)
                     for at in range(0, components * WIDTH, WIDTH):
-                        term = load(products, (i % 3 * across + j) * _SQUARE + at)
+                        term = load(products, (i % 3 * across + j) * SQUARE + at)
                         so_far = load(matrix, at) if mass else spread(0.0)
                         store(matrix, at, add_product(so_far, spread(weight), term))
                     mass, squares = mass + weight * WIDTH, squares + weight**2 * WIDTH
+            scales = times(load(say, 0), spread(1 / (mass * DETAIL_NOISE)))
             for i in range(components):
-                matrix[i * WIDTH + i] -= mass * DETAIL_NOISE
-                scale = times(load(say, 0), spread(say[i] / (mass * DETAIL_NOISE)))
-                store(matrix, i * WIDTH, times(load(matrix, i * WIDTH), scale))
-                matrix[i * WIDTH + i] += _LIFT
+                unit = load(identity, i * WIDTH)
+                signal = add_product(load(matrix, i * WIDTH), unit, spread(-mass * DETAIL_NOISE))
+                signal = times(signal, times(scales, spread(say[i])))
+                store(matrix, i * WIDTH, add_product(signal, unit, spread(_LIFT)))
             # Dimensions per independent sample: noise alone reaches (1 + root of this) squared.
             ratio = dimensions * squares / (DETAIL_NOISE * mass**2)
             floor = (1 + np.sqrt(ratio)) ** 2 - 1 + _LIFT
             kept = leading_axes(matrix, components, floor, axes, values)
+            if not kept:
+                continue
             corner = row * SIDE * cols + col * SIDE
             _load_block(block, detail, corner)
-            turn(turned, block, 0, axes, kept, components)
+            product(turned, 0, kept, axes, (0, WIDTH, 1), block, 0, components)
             for axis in range(kept):
                 # The shrinkage of least squared error for this ratio (Gavish and Donoho 2017).
                 value = values[axis] + 1 - _LIFT
                 gain = np.sqrt(max((value - ratio - 1) ** 2 - 4 * ratio, 0)) / value
                 store(turned, axis * WIDTH, times(load(turned, axis * WIDTH), spread(gain)))
-            turn_back(block, turned, 0, axes, kept, components)
+            product(block, 0, components, axes, (0, 1, WIDTH), turned, 0, kept)
             for i in range(components):
                 add_to_patch(shrunk, i * rows * cols + corner, cols, load(block, i * WIDTH))
 
