@@ -7,6 +7,7 @@ bands', which is what a filter expects.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ _LEAST_INFORMATION = 0.4
 # In standard deviations past a limit: a mean below this is not clipped.
 _CLEAR = -3
 _FIT_SAMPLES = 600_000
+# Of all the samples.
+_FEW_HITS = 0.002
+
+Predictor = Callable[[Floats, Array], tuple[Floats, Floats]]
 
 
 class Mixture(NamedTuple):
@@ -69,9 +74,17 @@ class Samples(NamedTuple):
     doubt: Floats
 
     @classmethod
-    def of(cls, evidence: Evidence, later: Evidence, bands: Array, pixels: int) -> "Samples":
+    def of(
+        cls,
+        evidence: Evidence,
+        later: Evidence,
+        bands: Array,
+        pixels: int,
+        predict: Predictor | None = None,
+    ) -> "Samples":
         """The samples of ``evidence``, as ``later``, which has corrected them, predicts them."""
-        guesses = [later.model.predict(later.values.fenced(t.values), bands) for t in later.tiles]
+        predict = predict or later.model.predict
+        guesses = [predict(later.values.fenced(t.values), bands) for t in later.tiles]
         parts = [tile.values[..., bands] for tile in evidence.tiles], *zip(*guesses, strict=True)
         return cls(*(np.ascontiguousarray(evidence.pick(list(p), pixels).T) for p in parts))
 
@@ -114,7 +127,7 @@ class Readings(Correction):
 
     @property
     def halo(self) -> int:
-        return len(self.iterations) * FactorModel.halo
+        return len(self.iterations) * FactorModel.halo if self._by_neighbours else 0
 
     def apply(self, tile: Tile) -> Tile:
         current = tile.values.copy() if self.fence is None else np.clip(tile.values, *self.fence)
@@ -130,7 +143,7 @@ class Readings(Correction):
     def weigh(
         self, read: Floats, current: Floats, model: FactorModel, mixture: Mixture
     ) -> tuple[Floats, Array]:
-        guess, doubt = model.predict(current, self.bands)
+        guess, doubt = self._predictor(model)(current, self.bands)
         hit, shares = np.empty(guess.shape, bool), mixture.share
 
         def work(window: Window) -> None:
@@ -139,6 +152,15 @@ class Readings(Correction):
 
         in_threads(work, strips(guess.shape, 100_000))
         return guess, hit
+
+    @property
+    def _by_neighbours(self) -> bool:
+        """Adjacent pixels make a prediction surer and far dearer, which few hits do not repay."""
+        model, mixture = self.iterations[0]
+        return not 0 < mixture.share.sum() <= _FEW_HITS * len(model.mean)
+
+    def _predictor(self, model: FactorModel) -> Predictor:
+        return model.predict if self._by_neighbours else model.regressed
 
     def refined(self, evidence: Evidence, count: int) -> "Readings":
         """With ``count`` more iterations, each fitted to what those before it leave."""
@@ -150,11 +172,17 @@ class Readings(Correction):
                 values[..., self.bands] = found.weigh(tile.values, values, *found.iterations[-1])[0]
                 tiles.append(replace(tile, values=values))
             later = replace(evidence, tiles=tiles)
-            samples = Samples.of(evidence, later, self.bands, _FIT_SAMPLES // len(self.bands))
+            pixels = _FIT_SAMPLES // len(self.bands)
+            samples = Samples.of(evidence, later, self.bands, pixels, self._predictor(later.model))
             ones = np.ones(len(self.bands))
             mixture, _ = improve(found.mixture._replace(intercept=0 * ones, slope=ones), samples, 3)
             found = replace(found, iterations=(*found.iterations, (later.model, mixture)))
         return found
+
+
+@kernel(inline="always")
+def _bin(value: float, low: float, step: float) -> int:
+    return int(min(max((value - low) / step, 0), BINS - 1))
 
 
 @kernel(inline="always")
@@ -163,7 +191,7 @@ def _weigh(
 ) -> tuple[float, float, float, float, int]:
     """A sample's chance of being good; its expected standardised error, and square of that; its
     likelihood; and its bin."""
-    place = int(min(max((value - mixture.low[band]) / mixture.step[band], 0), BINS - 1))
+    place = _bin(value, mixture.low[band], mixture.step[band])
     side = (value >= mixture.ceiling[band]) - (value <= mixture.floor[band])
     error = (value - mean) / deviation
     density = math.exp(-0.5 * min(error * error, 200)) * 0.3989423
@@ -199,19 +227,24 @@ def _read(
 ) -> None:
     """Turn ``guess`` into the readings, and mark the impulses in ``hit``."""
     for row in range(guess.shape[0]):
-        for col in range(guess.shape[1]):
-            for band in range(len(bands)):
-                mean = mixture.intercept[band] + mixture.slope[band] * guess[row, col, band]
-                deviation = math.sqrt(mixture.variance[band] + doubt[row, col, band])
-                value, efficiency = read[row, col, bands[band]], mixture.efficiency[band]
-                floor, ceiling = mixture.floor[band], mixture.ceiling[band]
+        for band in range(len(bands)):
+            intercept, slope = mixture.intercept[band], mixture.slope[band]
+            floor, ceiling = mixture.floor[band], mixture.ceiling[band]
+            low, step, own = mixture.low[band], mixture.step[band], np.uint64(bands[band])
+            variance, usual = mixture.variance[band], mixture.efficiency[band]
+            chances = mixture.peaks[band] + mixture.flat[band]
+            for col in range(guess.shape[1]):
+                mean, value = intercept + slope * guess[row, col, band], read[row, col, own]
+                deviation = math.sqrt(variance + doubt[row, col, band])
                 beyond = max(mean - ceiling, floor - mean) / deviation
-                # Far from the limits, in a band without impulses, a sample is its own reading.
-                if beyond < _CLEAR and shares[band] == 0 and floor < value < ceiling:
-                    guess[row, col, band], hit[row, col, band] = value, False
-                    continue
-                belief, error, _, _, _ = _weigh(mixture, band, shares[band], value, mean, deviation)
-                efficiency *= max(_information(beyond), _LEAST_INFORMATION)
+                # Most samples have a value that neither an impulse nor a limit gives.
+                if floor < value < ceiling and chances[_bin(value, low, step)] == 0:
+                    belief, error = 1.0, (value - mean) / deviation
+                else:
+                    belief, error, _, _, _ = _weigh(
+                        mixture, band, shares[band], value, mean, deviation
+                    )
+                efficiency = usual * max(_information(beyond), _LEAST_INFORMATION)
                 # A good sample is never pulled towards its prediction: it may be right.
                 limit = max(_WIDEST / math.sqrt(efficiency), abs(error))
                 error = min(max(belief * error / efficiency, -limit), limit)

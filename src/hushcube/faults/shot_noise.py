@@ -5,6 +5,7 @@ sample's prediction is linear in the sample, and so stays unbiased however few t
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
 from hushcube.scene.tiles import Tile
 from hushcube.stats.factors import FactorModel
-from hushcube.stats.limits import normal_limit
+from hushcube.stats.limits import normal_limit, quantile
 from hushcube.tiling.threads import in_blocks
 
 _FEWEST_PIXELS = 200
@@ -30,7 +31,10 @@ _LEAST_VARIANCE = 0.005
 _BLOCK = 16
 # With fewer in a mean sample, the prediction is so noisy that smoothing it pays.
 _FEW_PHOTONS = 2
-_PIXELS = 8000
+# The pixels looked at; with many bands, only as many as hold so many samples.
+_PIXELS, _LEAST_PIXELS, _SAMPLES = 8000, 3000, 600_000
+# A level that is off by signal left out bends the result by a quarter of this share of the noise.
+_UNBENT, _FEWEST_FACTORS = 0.03, 12
 # The variance of counts is within this factor of their mean.
 _MOST_DISPERSION = 1.25
 
@@ -59,8 +63,16 @@ class ShotNoise(Correction):
     def halo(self) -> int:
         return FactorModel.halo + 3
 
+    @cached_property
+    def _sketch(self) -> FactorModel:
+        """The model with as few factors as the root's curvature allows."""
+        model = self.model
+        dropped = np.cumsum((model.axes**2 * model.strength)[:, ::-1], axis=1)[:, ::-1]
+        bent = quantile(dropped * (self.growth * model.sigma)[:, None], 0.9)
+        return model.leading(max(int(np.sum(bent > _UNBENT)), _FEWEST_FACTORS))
+
     def apply(self, tile: Tile) -> Tile:
-        point, doubt = self.model.predict(tile.values)
+        point, doubt = self._sketch.predict(tile.values)
         if np.median(self.variance * self.growth**2) > 1 / _FEW_PHOTONS:
             point, doubt = ndimage.gaussian_filter(point, (1, 1, 0), truncate=3), doubt / 2
         evened, bands = np.empty_like(point), len(self.growth)
@@ -119,9 +131,10 @@ def detect(evidence: Evidence) -> Correction | None:
     """Breusch and Pagan's test: squared errors regressed on their predictions, within blocks."""
     if evidence.pixels < _FEWEST_PIXELS or evidence.bands < _FEWEST_BANDS:
         return None
-    model, blocks = evidence.model, _blocks(evidence)
-    errors = evidence.pick(evidence.residuals, _PIXELS)
-    read = evidence.values.fenced(evidence.pick([t.values for t in evidence.tiles], _PIXELS))
+    pixels = min(max(_SAMPLES // evidence.bands, _LEAST_PIXELS), _PIXELS)
+    model, blocks = evidence.model, _blocks(evidence, pixels)
+    errors = evidence.pick(evidence.residuals, pixels)
+    read = evidence.values.fenced(evidence.pick([t.values for t in evidence.tiles], pixels))
     levels = read - errors * model.residual_sigma - model.mean
     heights = levels / (levels.std(axis=0) + 1e-30)
     slope, chance = _slope(errors, heights, blocks)
@@ -130,18 +143,18 @@ def detect(evidence: Evidence) -> Correction | None:
     # Noise that bands share is hidden from the residuals, and must grow too.
     if model.spare_bands < 0.8 * evidence.bands:
         steps = [np.diff(tile.values, axis=0, append=tile.values[-2:-1]) for tile in evidence.tiles]
-        detail, lead = evidence.pick(steps, _PIXELS) / model.sigma, model.axes[:, :3]
+        detail, lead = evidence.pick(steps, pixels) / model.sigma, model.axes[:, :3]
         detail -= detail @ lead @ lead.T
         if _slope(detail / (detail.std(axis=0) + 1e-30), heights, blocks)[0] < slope / 2:
             return None
     if (counts := _poisson(evidence)) is not None:
         return counts
-    guess = evidence.pick([model.predict(tile.values)[0] for tile in evidence.tiles], _PIXELS)
+    guess = evidence.pick([model.predict(tile.values)[0] for tile in evidence.tiles], pixels)
     variance, growth = _fit(guess - model.mean, (read - guess) ** 2, blocks)
     if np.median(growth * guess.std(axis=0)) < _LEAST_CONTRAST:
         return None
     # Of what is darker than that nothing is known: take it for quiet, which filters it less.
-    darkest = np.quantile(guess, 0.02, axis=0)
+    darkest = quantile(guess, 0.02)
     ratio = 1 + growth * (darkest - model.mean)
     lit = (darkest > 3 * np.sqrt(variance)) & (ratio > growth * darkest)
     steepest = np.where(lit, ratio / np.abs(darkest + 1e-30), 1e7 / model.sigma)
@@ -172,14 +185,14 @@ def _slope(errors: Floats, heights: Floats, blocks: Array) -> tuple[float, float
     return float(np.median(terms.mean(axis=0))), float(chance)
 
 
-def _blocks(evidence: Evidence) -> Array:
+def _blocks(evidence: Evidence, pixels: int) -> Array:
     """For each picked pixel, the number of its block."""
     numbers = []
     for tile in evidence.tiles:
         top, bottom, left, right = tile.window
         rows, cols = np.ogrid[top:bottom, left:right]
         numbers.append((rows // _BLOCK * evidence.scene.shape[1] + cols // _BLOCK)[..., None])
-    return np.unique(evidence.pick(numbers, _PIXELS)[:, 0], return_inverse=True)[1]
+    return np.unique(evidence.pick(numbers, pixels)[:, 0], return_inverse=True)[1]
 
 
 def _block_means(values: Floats, blocks: Array) -> Floats:
@@ -189,7 +202,7 @@ def _block_means(values: Floats, blocks: Array) -> Floats:
 
 def _fit(heights: Floats, squares: Floats, blocks: Array) -> tuple[Floats, Floats]:
     """Reweighted least squares of (pixels, bands) squared errors on heights above the mean."""
-    darkest = np.minimum(np.quantile(heights, 0.02, axis=0), -1e-30)
+    darkest = np.minimum(quantile(heights, 0.02), -1e-30)
     # Predictions below the darkest level are mostly their own noise.
     heights = np.maximum(heights, darkest) / -darkest
     unit = squares.mean(axis=0) + 1e-30

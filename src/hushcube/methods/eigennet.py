@@ -6,7 +6,7 @@ from pathlib import Path
 from hushcube.cube import Floats
 from hushcube.methods.contract import Plan
 from hushcube.methods.eigennet_runtime import load_network, refine_eigenimages
-from hushcube.methods.nonlocal_filter import EFFORTS, Effort, clean_nonlocally
+from hushcube.methods.nonlocal_filter import PASSES, Passes, clean_nonlocally
 from hushcube.methods.subspace.basis import Basis
 from hushcube.methods.subspace.plan import SubspacePlan, basis_of
 from hushcube.stats.statistics import Statistics
@@ -45,10 +45,10 @@ def network_plan(
     weights = None if weights is None else weights.expanduser().resolve()
     load_network(weights, device)
     name = "thorough" if thorough else "light"
-    clean = partial(_refine, EFFORTS[name], weights, device)
+    clean = partial(_refine, PASSES[name], weights, device)
     return _NetworkPlan.of(statistics, basis, clean, f"{name}+network", _NETWORK_BYTES)
 
 
-def _refine(effort: Effort, weights: Path | None, device: str, images: Floats) -> Floats:
-    pilot = clean_nonlocally(images, effort)
+def _refine(passes: Passes, weights: Path | None, device: str, images: Floats) -> Floats:
+    pilot = clean_nonlocally(images, passes)
     return refine_eigenimages(images, pilot, weights=weights, device=device)

@@ -1,7 +1,6 @@
 """``nonlocal``: groups of similar patches of the eigen-images, filtered from coarse to fine."""
 
 from functools import partial
-from typing import NamedTuple
 
 from hushcube.cube import Floats
 from hushcube.methods.contract import Plan
@@ -11,24 +10,15 @@ from hushcube.methods.subspace.plan import SubspacePlan, basis_of, repays_effort
 from hushcube.methods.subspace.pyramid import shrink_pyramid
 from hushcube.stats.statistics import Statistics
 
-
-class Effort(NamedTuple):
-    # Of the pyramid, which makes the first pilot.
-    caution: float
-    # At full size, then after each halving. Each is the next one's pilot, and as the pilot
-    # improves, smaller groups serve better.
-    passes: tuple[tuple[GroupPass, ...], ...]
-
-
-THOROUGH = Effort(
-    0.6,
-    (
-        (GroupPass(64, 4, 0.8), GroupPass(40, 3, 0.8), GroupPass(16, 2, 1.0)),
-        *[(GroupPass(40, 3, 0.6), GroupPass(16, 3, 0.6))] * 3,
-    ),
+# The passes at full size, then after each halving. Each is the next one's pilot, and as the pilot
+# improves, smaller groups serve better.
+Passes = tuple[tuple[GroupPass, ...], ...]
+THOROUGH: Passes = (
+    (GroupPass(64, 4, 0.8), GroupPass(40, 3, 0.8), GroupPass(16, 2, 1.0)),
+    *[(GroupPass(40, 3, 0.6), GroupPass(16, 3, 0.6))] * 3,
 )
-LIGHT = Effort(0.25, ((GroupPass(32, 6, 1.1),), *[(GroupPass(32, 8, 0.6),)] * 2))
-EFFORTS = {"thorough": THOROUGH, "light": LIGHT}
+LIGHT: Passes = ((GroupPass(32, 6, 1.0),), *[(GroupPass(32, 8, 0.7),)] * 2)
+PASSES = {"thorough": THOROUGH, "light": LIGHT}
 # Groups for the later components too would gain 0.2 dB on real cubes, in nearly twice the time.
 _GROUPED = 42
 
@@ -42,13 +32,13 @@ def plan(statistics: Statistics) -> Plan:
 
 
 def nonlocal_plan(statistics: Statistics, basis: Basis | None, path: str) -> Plan:
-    return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, effort=EFFORTS[path]), path)
+    return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, passes=PASSES[path]), path)
 
 
-def clean_nonlocally(images: Floats, effort: Effort) -> Floats:
+def clean_nonlocally(images: Floats, passes: Passes) -> Floats:
     def refine(noisy: Floats, estimate: Floats, level: int) -> Floats:
-        for settings in effort.passes[level] if level < len(effort.passes) else ():
+        for settings in passes[level] if level < len(passes) else ():
             estimate[:_GROUPED] = filter_groups(noisy[:_GROUPED], estimate[:_GROUPED], settings)
         return estimate
 
-    return shrink_pyramid(images, effort.caution, refine)
+    return shrink_pyramid(images, refine=refine)

@@ -1,6 +1,6 @@
 """A factor model of the spectra: what each sample should read, judged without the sample itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -74,10 +74,24 @@ class FactorModel:
         deviation: Floats = self.sigma / np.sqrt(np.maximum(1 - leverage, 1e-6))
         return deviation
 
+    def regressed(self, values: Floats, bands: Array) -> tuple[Floats, Floats]:
+        """As ``predict``, but from the other bands alone, at a cost that only ``bands`` set."""
+        gain = (self.residual_sigma[bands] / self.sigma[bands]) ** 2
+        weights = (
+            self._fitted @ self.axes[bands].T * (self.sigma[bands] * gain) / self.sigma[:, None]
+        )
+        weights[bands, np.arange(len(bands))] = 0
+        guess = _combined(values, self.mean, weights) + self.mean[bands]
+        return guess, np.tile((gain - 1) * self.sigma[bands] ** 2, (*values.shape[:2], 1))
+
     @cached_property
     def deviation(self) -> Floats:
         """The standard deviation of each band, signal and noise together."""
         return np.asarray(self.sigma * np.sqrt(self.axes**2 @ self.strength + 1))
+
+    def leading(self, count: int) -> "FactorModel":
+        """With only so many of the factors."""
+        return replace(self, axes=self.axes[:, :count].copy(), strength=self.strength[:count])
 
     def residual_correlation(self, some: Array, others: Array) -> Floats:
         """Between (..., m) and (..., n) bands, as (..., m, n).
@@ -90,11 +104,7 @@ class FactorModel:
 
     def scores(self, spectra: Floats, leading: int | None = None) -> Floats:
         """Along all the axes, or so many ``leading`` ones."""
-        flat = spectra.reshape(-1, len(self.mean))
-        weights = self.axes[:, :leading] / self.sigma[:, None]
-        scores = np.empty((len(flat), weights.shape[1]), np.result_type(flat, weights))
-        in_blocks(lambda at: np.matmul(flat[at] - self.mean, weights, out=scores[at]), flat.shape)
-        return scores.reshape(*spectra.shape[:-1], weights.shape[1])
+        return _combined(spectra, self.mean, self.axes[:, :leading] / self.sigma[:, None])
 
     def residual(self, spectra: Floats, bands: Array | slice = slice(None)) -> Floats:
         """Samples less what the pixel's other bands predict, in units of ``residual_sigma``."""
@@ -131,6 +141,13 @@ class FactorModel:
 
         in_threads(work, strips((*values.shape[:2], max(count, len(shrink))), CACHE_SAMPLES, 4))
         return guess, doubt
+
+
+def _combined(spectra: Floats, mean: Floats, weights: Floats) -> Floats:
+    flat = spectra.reshape(-1, len(mean))
+    sums = np.empty((len(flat), weights.shape[1]), np.result_type(flat, weights))
+    in_blocks(lambda at: np.matmul(flat[at] - mean, weights, out=sums[at]), flat.shape)
+    return sums.reshape(*spectra.shape[:-1], weights.shape[1])
 
 
 @kernel(fastmath=True)

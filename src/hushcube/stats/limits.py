@@ -1,5 +1,7 @@
 """How large a statistic must be before chance cannot explain it, and robust scales."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -25,9 +27,19 @@ def too_many(counts: Array, trials: Array | int, chance: Floats | float, tests: 
     return np.asarray((counts > 0) & (tail < FALSE_ALARM / max(tests, 1)))
 
 
+def quantile(values: Floats, share: float, axis: int | None = 0) -> Floats:
+    """As NumPy's, for values without NaN. Its vectorised sort beats its selection several times."""
+    ordered = values.flatten() if axis is None else np.moveaxis(values, axis, -1).copy()
+    ordered.sort()
+    place = share * (ordered.shape[-1] - 1)
+    below, above = ordered[..., math.floor(place)], ordered[..., math.ceil(place)]
+    between: Floats = below + (above - below) * float(place % 1)
+    return between
+
+
 def spread(values: Floats, axis: int | None = 0) -> Floats:
     """The standard deviation of zero-mean Gaussian values, whatever outliers lie among them."""
-    deviation: Floats = 1.4826 * np.median(np.abs(values), axis=axis)
+    deviation: Floats = 1.4826 * quantile(np.abs(values), 0.5, axis)
     return deviation
 
 

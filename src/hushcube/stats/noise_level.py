@@ -165,8 +165,8 @@ def _curvature_spread(tiles: Sequence[Patch]) -> Floats:
     if len(detail) < 9:
         return np.full(detail.shape[1], np.finfo("f4").max)
     # The middle half's mean, which unlike a median does not hang on the rounding of one sample.
-    middle = np.sort(np.abs(detail), axis=0)[len(detail) // 4 : -(len(detail) // 4)]
-    return np.asarray(middle.mean(axis=0, dtype=float) / _MIDDLE_SIZE)
+    middle = np.sort(np.abs(detail.T, order="C"))[:, len(detail) // 4 : -(len(detail) // 4)]
+    return np.asarray(middle.mean(axis=1, dtype=float) / _MIDDLE_SIZE)
 
 
 def bin_pixels(tile: Floats, absent: Flags | None) -> Patch:

@@ -20,6 +20,8 @@ BLEND_HALO = 12
 # Past this side a local method gains nothing from larger tiles, and the cache loses.
 _LARGEST_SIDE = 520
 _SMALLEST_SIDE = 16
+# A tile's width over its height.
+_ASPECT = 3
 
 
 def memory_budget(memory: int | str | None) -> int:
@@ -87,7 +89,9 @@ def lay_out(
     roomy = max(6 * margin, 96) ** 2
     workers = 1 if halo is None else max(min(thread_count(), int(pixels // roomy)), 1)
     area = pixels / workers if halo is None else min(pixels / workers, _LARGEST_SIDE**2)
-    side = max(math.isqrt(int(area)), int(area // rows))
+    # Most files are read and written by whole lines, once for each tile across.
+    side = max(math.isqrt(int(area * (1 if halo is None else _ASPECT))), int(area // rows))
+    side = min(side, int(area // min(smallest + 2 * margin, rows)))
     width = _even_part(cols, side, margin, align, smallest)
     reach = int(area // min(width + 2 * margin, cols))
     height = _even_part(rows, reach, margin, align, smallest)

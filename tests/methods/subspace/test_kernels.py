@@ -3,18 +3,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hushcube.methods.subspace.algebra import invert, leading_axes
+from hushcube.methods.subspace.algebra import gram, invert, leading_axes
 from hushcube.methods.subspace.groups import GroupPass, filter_groups
 from hushcube.methods.subspace.matching import REACH, find_groups
 from hushcube.methods.subspace.scales import DETAIL_NOISE, double, halve
 
 
 def test_invert_equals_lapack():
-    factor = np.random.default_rng(0).normal(size=(16, 30))
-    matrix = (factor @ factor.T).astype(np.float32)
-    inverse = matrix.ravel().copy()
-    invert(inverse, np.eye(16, dtype=np.float32).ravel())
-    np.testing.assert_allclose(inverse.reshape(16, 16), np.linalg.inv(matrix), atol=1e-5)
+    factors = np.random.default_rng(0).normal(size=(3, 16, 30))
+    matrices = (factors @ factors.swapaxes(1, 2)).astype(np.float32)
+    inverses = matrices.ravel().copy()
+    invert(inverses, 3, np.eye(16, dtype=np.float32).ravel())
+    np.testing.assert_allclose(inverses.reshape(3, 16, 16), np.linalg.inv(matrices), atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [1, 6, 16])
+def test_gram_equals_a_matrix_product(rows):
+    vectors, out = np.zeros((16, 5 * 16), np.float32), np.zeros((16, 16), np.float32)
+    vectors[:rows] = np.random.default_rng(rows).normal(size=(rows, 5 * 16))
+    gram(out.ravel(), 0, vectors.ravel(), rows, 5 * 16, 3)
+    np.testing.assert_allclose(out, vectors[:, :48] @ vectors[:, :48].T, atol=1e-4)
 
 
 @pytest.mark.parametrize("size", [1, 5, 16])
@@ -45,11 +53,17 @@ def test_a_group_is_the_nearest_patches_of_a_literal_search():
     assert (weights > 0).all()
 
 
-@given(st.integers(4, 40), st.integers(4, 40), st.integers(1, 16), st.sampled_from([0, 1, 1e6]))
-def test_a_flat_pilot_gives_a_flat_result_at_any_size(rows, cols, depth, level):
+@given(
+    st.integers(4, 40),
+    st.integers(4, 40),
+    st.integers(1, 16),
+    st.sampled_from([0, 1, 1e6]),
+    st.sampled_from([3, 8]),
+)
+def test_a_flat_pilot_gives_a_flat_result_at_any_size(rows, cols, depth, level, step):
     pilot = np.full((depth, rows, cols), level, np.float32)
     noisy = pilot + np.random.default_rng(0).normal(size=pilot.shape).astype(np.float32)
-    result = filter_groups(noisy, pilot, GroupPass(size=16, step=3, noise=1.0))
+    result = filter_groups(noisy, pilot, GroupPass(size=16, step=step, noise=1.0))
     np.testing.assert_allclose(result, pilot, rtol=1e-5, atol=1e-5)
 
 

@@ -1,13 +1,14 @@
 """The direction of stripes on a map, from the ray that they draw in the image's spectrum."""
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
 
 from hushcube.cube import Floats
 from hushcube.faults.evidence import Evidence
 from hushcube.faults.stripes.lines import Lines
 from hushcube.scene.tiles import Tile
-from hushcube.stats.limits import normal_limit, spread
+from hushcube.stats.limits import normal_limit, quantile, spread
+from hushcube.tiling.threads import in_threads
 
 _IMAGES = 12
 _SIDE = 512
@@ -33,7 +34,7 @@ def find_direction(evidence: Evidence, near: float | None) -> Lines | None:
         return np.asarray(residuals.clip(-4, 4) * tile.present[..., None])
 
     images = np.concatenate(list(evidence.over(area, images_of)))
-    rays = [_rays(np.swapaxes(images, 0, axis)) for axis in (0, 1)]
+    rays = in_threads(_rays, [images, images.swapaxes(0, 1)])
     found = [Lines(axis, float(slope)) for axis in (0, 1) for slope in rays[axis][0]]
     power = np.concatenate([ray[1] for ray in rays])
     height = (power - np.median(power)) / (spread(power - np.median(power)) + 1e-30)
@@ -61,15 +62,17 @@ def _coherence(residuals: Floats) -> Floats:
 def _rays(images: Floats) -> tuple[Floats, Floats]:
     """Slopes from -1 to 1, and the mean power along each one's ray, relative to its frequency's."""
     length, width = images.shape[:2]
-    padded = fft.next_fast_len(4 * length)
-    across = fft.rfft(images, axis=1)[:, max(width // 16, 1) :]
+    padded, short = fft.next_fast_len(4 * length), fft.next_fast_len(2 * length)
     frequencies = fft.rfftfreq(width)[max(width // 16, 1) :]
-    power = np.zeros((padded, len(frequencies)), np.float32)
-    for image in np.moveaxis(across, 2, 0):
-        power += np.abs(fft.fft(image, padded, axis=0)) ** 2
-    power /= np.median(power, axis=0) + 1e-30
+    power = np.zeros((len(frequencies), short), np.float32)
+    for image in np.moveaxis(images, 2, 0):
+        spectrum = fft.fft(fft.rfft(image)[:, -len(frequencies) :].T, short)
+        power += spectrum.real**2 + spectrum.imag**2
+    # Twice the length holds every lag, so one more transform gives the power between its points.
+    power = fft.hfft(fft.ihfft(power)[:, :length], padded).T
+    power /= quantile(power, 0.5) + 1e-30
     slopes = np.linspace(-1, 1, 20 * length + 1)
-    places = np.broadcast_arrays(
-        np.outer(slopes, frequencies) * padded, np.arange(len(frequencies))
-    )
-    return slopes, ndimage.map_coordinates(power, places, order=1, mode="grid-wrap").mean(axis=1)
+    places, own = np.outer(slopes, frequencies * padded), np.arange(len(frequencies))
+    below = np.floor(places).astype(np.intp)
+    lower, upper = power[below % padded, own], power[(below + 1) % padded, own]
+    return slopes, np.mean(lower + (upper - lower) * (places - below), axis=1)

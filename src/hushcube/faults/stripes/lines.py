@@ -16,6 +16,8 @@ from hushcube.tiling.windows import Window
 BLOCKS = 8
 # The factors in which the scene's own steps outweigh the noise.
 _LEADING = 6
+# A cell's sums, in rows of as many: pixels and weights; steps; levels; calm levels; step products.
+_MOMENTS = (4 + _LEADING) * _LEADING
 _CELL = 4
 # A step with so many times the usual energy counts half towards a gain.
 _LARGE_STEP = 4
@@ -94,19 +96,21 @@ class Sums:
     calm: Totals
     step_level: Floats
     level_level: Floats
-    # Unweighted in short cells, along the leading ``axes``: (cells, bins, ...).
+    # Unweighted in short cells: the (cells, bins) pixels, and along the k leading ``axes`` the
+    # (cells, k, bins) mean step and level, and the (cells, k, k, bins) covariance of the steps.
     axes: Floats
     cell_count: Floats
     cell_step: Floats
     cell_level: Floats
-    cell_step_step: Floats
+    cell_within: Floats
 
     @classmethod
     def of(cls, evidence: Evidence, directions: list[Lines], area: Window) -> list["Sums"]:
         """For each direction, from one pass over the area."""
         model, bands = evidence.model, evidence.bands
         axes = model.axes[:, :_LEADING] if len(model.strength) else np.eye(bands, 1, dtype="f4")
-        weights = axes / model.sigma[:, None]
+        # Always as many, so that the compiler can unroll the loops over them.
+        weights = np.pad(axes, ((0, 0), (0, _LEADING - axes.shape[1]))) / model.sigma[:, None]
         tallies = [
             _Tally(lines, area, axes, model.sigma, _usual_step(evidence, lines, weights))
             for lines in directions
@@ -125,7 +129,7 @@ class Sums:
                     tally.add(strip.joint(above))
                 tally.add(strip)
             above = strip
-        return [tally.sums() for tally in tallies]
+        return [tallies.pop(0).sums() for _ in directions]
 
 
 class _Strip(NamedTuple):
@@ -146,11 +150,15 @@ class _Tally:
 
     def __init__(self, lines: Lines, area: Window, axes: Floats, sigma: Floats, usual: float):
         self.lines, self.area, self.axes = lines, area, axes
-        self.spectra = axes.T.copy(), 1 / sigma, _LARGE_STEP * usual
         (bands, lead), bins = axes.shape, lines.count(area) - lines.bins
+        self.spectra = (
+            np.pad(axes.T, ((0, _LEADING - lead), (0, 0))).copy(),
+            1 / sigma,
+            _LARGE_STEP * usual,
+        )
         cells = round(area.shape[lines.axis] / BLOCKS / (_CELL * math.isqrt(lines.bins)))
         self.blocks = np.zeros((BLOCKS, bins, 4, bands), np.float32)
-        self.moments = np.zeros((BLOCKS * max(cells, 1), bins, lead + 5, lead), np.float32)
+        self.moments = np.zeros((BLOCKS * max(cells, 1), bins, _MOMENTS), np.float32)
 
     def add(self, strip: _Strip) -> None:
         lines, (along, first) = self.lines, self.lines.place(strip.window, self.area)
@@ -161,12 +169,22 @@ class _Tally:
         _add(*arrays, *self.spectra, cell, first, lines.bins, self.blocks, self.moments)
 
     def sums(self) -> Sums:
-        axes, moments = self.axes, self.moments
-        count, mass, cell_step, cell_level, calm_level = np.moveaxis(moments[:, :, :5], 2, 0)
+        axes, lead = self.axes, self.axes.shape[1]
+        moments = self.moments.reshape(*self.moments.shape[:2], -1, _LEADING)
         step, calm_step, step_level, level_level = np.moveaxis(self.blocks, 2, 0)
-        plain = Totals(in_blocks(count[..., :1]), step, in_blocks(cell_level) @ axes.T)
-        calm = Totals(in_blocks(mass[..., :1]), calm_step, in_blocks(calm_level) @ axes.T)
-        in_cells = axes, count[..., :1], cell_step, cell_level, moments[:, :, 5:]
+        summed = moments[:, :, :4].reshape(BLOCKS, -1, step.shape[1], 4, _LEADING).sum(axis=1)
+        counts, _, level, calm_level = np.moveaxis(summed, 2, 0)
+        plain = Totals(counts[..., :1], step, level[..., :lead] @ axes.T)
+        calm = Totals(counts[..., 1:2], calm_step, calm_level[..., :lead] @ axes.T)
+        count = moments[:, :, 0, 0].copy()
+        cell_step, cell_level = np.empty((2, len(count), lead, count.shape[1]), np.float32)
+        within = np.empty((len(count), lead, *cell_step.shape[1:]), np.float32)
+        for cell, pixels in enumerate(np.maximum(count, 1)):
+            rows = np.moveaxis(moments[cell, :, :, :lead], 0, 2)
+            cell_step[cell], cell_level[cell] = rows[1] / pixels, rows[2] / pixels
+            within[cell] = rows[4 : 4 + lead] - rows[1, :, None] * cell_step[cell]
+            within[cell] /= np.maximum(pixels - 1, 1)
+        in_cells = axes, count, cell_step, cell_level, within
         return Sums(self.lines, plain, calm, step_level, level_level, *in_cells)
 
 
@@ -178,11 +196,6 @@ def _usual_step(evidence: Evidence, lines: Lines, weights: Floats) -> float:
         steps = np.diff(values @ weights, axis=1)[present[:, 1:] & present[:, :-1]]
         energies.append(np.sum(steps**2, axis=1))
     return float(np.median(np.concatenate([*energies, [1.0]]))) + 1
-
-
-def in_blocks(cells: Floats) -> Floats:
-    summed: Floats = cells.reshape(BLOCKS, -1, *cells.shape[1:]).sum(axis=1)
-    return summed
 
 
 @kernel(fastmath=True)
@@ -200,40 +213,46 @@ def _add(
     blocks: Floats,
     moments: Floats,
 ) -> None:
-    half, lead = np.float32(0.5), scores.shape[1]
-    # The level comes from the factors: a band's own noise would pass for a gain where it varies.
+    steps, levels = np.zeros(_LEADING, np.float32), np.zeros(_LEADING, np.float32)
     bands = len(per_sigma)
-    steps, levels = np.zeros(bands, np.float32), np.zeros(bands, np.float32)
+    step, level = np.zeros(bands, np.float32), np.zeros(bands, np.float32)
+    block_of = cell * len(blocks) // len(moments)
     # Line by line, so that its sums stay in the cache.
     for j in range(len(pixels) - 1):
         for i in range(pixels.shape[1]):
-            here, there = pixels[j, i], pixels[j + 1, i]
+            here, there = np.uint64(pixels[j, i]), np.uint64(pixels[j + 1, i])
             if not (present[here] and present[there]):
                 continue
-            block = blocks[cell[i] * len(blocks) // len(moments), first[i] + bins * j]
-            moment = moments[cell[i], first[i] + bins * j]
+            line, block, own = (
+                np.uint64(first[i] + bins * j),
+                np.uint64(block_of[i]),
+                np.uint64(cell[i]),
+            )
             energy = np.float32(0)
-            for band in range(bands):
-                steps[band], levels[band] = values[there, band] - values[here, band], 0
-            for k in range(lead):
-                energy += (scores[there, k] - scores[here, k]) ** 2
-                level = half * (scores[there, k] + scores[here, k])
-                for band in range(bands):
-                    levels[band] += level * axes[k, band]
+            for k in range(_LEADING):
+                steps[k] = scores[there, k] - scores[here, k]
+                levels[k] = np.float32(0.5) * (scores[there, k] + scores[here, k])
+                energy += steps[k] * steps[k]
             weight = np.float32(large / (large + energy))
+            # Several loops, since the compiler vectorises none that touches many arrays.
             for band in range(bands):
-                step, level = steps[band] * per_sigma[band], levels[band]
-                block[0, band] += step
-                block[1, band] += weight * step
-                block[2, band] += weight * step * level
-                block[3, band] += weight * level * level
-            moment[0, 0] += 1
-            moment[1, 0] += weight
-            for k in range(lead):
-                step = scores[there, k] - scores[here, k]
-                level = half * (scores[there, k] + scores[here, k])
-                moment[2, k] += step
-                moment[3, k] += level
-                moment[4, k] += weight * level
-                for m in range(lead):
-                    moment[5 + k, m] += step * (scores[there, m] - scores[here, m])
+                step[band] = (values[there, band] - values[here, band]) * per_sigma[band]
+                level[band] = 0
+            # From the factors: a band's own noise would pass for a gain where it varies.
+            for k in range(_LEADING):
+                for band in range(bands):
+                    level[band] += levels[k] * axes[k, band]
+            for band in range(bands):
+                blocks[block, line, 0, band] += step[band]
+                blocks[block, line, 1, band] += weight * step[band]
+            for band in range(bands):
+                blocks[block, line, 2, band] += weight * step[band] * level[band]
+                blocks[block, line, 3, band] += weight * level[band] * level[band]
+            moments[own, line, 0] += 1
+            moments[own, line, 1] += weight
+            for k in range(_LEADING):
+                moments[own, line, _LEADING + k] += steps[k]
+                moments[own, line, 2 * _LEADING + k] += levels[k]
+                moments[own, line, 3 * _LEADING + k] += weight * levels[k]
+                for m in range(_LEADING):
+                    moments[own, line, (4 + k) * _LEADING + m] += steps[k] * steps[m]

@@ -9,6 +9,7 @@ from numpy.polynomial import legendre
 from scipy import ndimage
 
 from hushcube.cube import Floats
+from hushcube.faults.stripes.calm import Cells
 from hushcube.faults.stripes.lines import BLOCKS, Sums, Totals
 from hushcube.faults.stripes.profile import DETAIL_GAIN, SCATTER_FREEDOM, Profile
 from hushcube.faults.stripes.shapes import (
@@ -20,7 +21,7 @@ from hushcube.faults.stripes.shapes import (
     sharp_part,
 )
 from hushcube.stats.factors import FactorModel
-from hushcube.stats.limits import FALSE_ALARM, normal_limit, ratio_limit, spread
+from hushcube.stats.limits import FALSE_ALARM, normal_limit, quantile, ratio_limit, spread
 from hushcube.stats.moments import Moments
 
 # The order of the polynomial by which a pattern may drift along the lines.
@@ -122,27 +123,25 @@ class Fit:
         totals = flat * self._left(calm) + gain * step_level
         return Profile.plain(sums.lines, totals, weights, sums.plain.pixels)
 
-    def _cells(self) -> tuple[Floats, Floats, Floats]:
-        """Per cell along the leading axes: the mean step that is left, its scatter, the level."""
-        sums, count = self.sums, np.maximum(self.sums.cell_count, 1)
-        steps, level = sums.cell_step / count, sums.cell_level / count
-        within = sums.cell_step_step - count[..., None] * steps[..., None] * steps[..., None, :]
-        offset, slope = self._change()
-        steps = steps - np.repeat(offset @ sums.axes, len(steps) // BLOCKS, axis=0)
-        steps -= (
-            np.einsum("bk,nb,bl->nkl", sums.axes, slope, sums.axes, optimize=True)
-            @ level[..., None]
-        )[..., 0]
-        return steps, within / np.maximum(count - 1, 1)[..., None], level
+    def _cells(self) -> Cells:
+        """With the mean steps that the pattern so far leaves."""
+        sums, steps, (offset, slope) = self.sums, self.sums.cell_step, self._change()
+        if offset.any() or slope.any():
+            steps = steps - np.repeat((offset @ sums.axes).swapaxes(1, 2), len(steps) // BLOCKS, 0)
+            mixing = np.einsum("bk,nb,bl->kln", sums.axes, slope, sums.axes, optimize=True)
+            steps -= np.einsum("kln,cln->ckn", mixing.copy(), sums.cell_level)
+        return Cells(sums.cell_count, np.ascontiguousarray(steps, np.float32), sums.cell_within)
 
     def _with_calm(
         self, plain: Profile, flat: Any = 1.0, gain: Any = 0.0, along: Any = 1.0
     ) -> Profile:
         """With the leading axes measured where the ground is calm."""
-        axes, (steps, within, level) = self.sums.axes, self._cells()
-        lever = np.tensordot(level, np.einsum("jb,bk,bl->jkl", axes.T * gain, axes, axes), 1)
-        lever = ((axes.T * flat @ axes + lever) * along).astype(np.float32)
-        calm = Profile.calm(plain.lines, self.sums.cell_count, steps, within, lever)
+        axes, level = self.sums.axes, self.sums.cell_level
+        mixing = np.einsum("jb,bk,bl->klj", axes.T * gain, axes, axes).astype(np.float32)
+        lever = mixing @ level[:, None]
+        lever += (axes.T * flat @ axes)[..., None].astype(np.float32)
+        lever *= along
+        calm = Profile.calm(plain.lines, self._cells(), lever)
         lead = plain.turned(axes)
         errors = [
             np.median(np.sum(p.scatter[:, plain.full] ** 2, axis=0), axis=0) for p in (calm, lead)
@@ -162,26 +161,24 @@ class Fit:
     @cached_property
     def _ground_changes(self) -> bool:
         """Whether the scene varies along the lines by more than its noise."""
-        count, level = self.sums.cell_count, self.sums.cell_level
-        mean = level.sum(axis=0) / np.maximum(count.sum(axis=0), 1)
-        squares = ((level - count * mean) ** 2 / np.maximum(count, 1)).sum(axis=2)
-        return bool(squares.sum() > 4 * np.count_nonzero(count) * level.shape[2])
+        count, level = self.sums.cell_count[:, None], self.sums.cell_level
+        mean = (count * level).sum(axis=0) / np.maximum(count.sum(axis=0), 1)
+        squares = np.sum(count * (level - mean) ** 2)
+        return bool(squares > 4 * np.count_nonzero(count) * level.shape[1])
 
     def _flat_gain(self, patterned: float, offsets: bool) -> None:
         """A slit's width, or a lamp's flicker: one gain for each line, the same in all bands.
 
         ``patterned`` is the power that is surely a detector's.
         """
-        sums, (steps, within, level) = self.sums, self._cells()
-        lever = (level + self.mean @ sums.axes).astype(np.float32)
-        energy = float(np.mean(np.sum(lever**2, axis=2)))
-        levers = lever[..., None]
+        sums = self.sums
+        levers = (sums.cell_level + (self.mean @ sums.axes)[:, None].astype(np.float32))[:, :, None]
+        energy = float(np.mean(np.sum(levers**2, axis=1)))
         if offsets:
             # Beside a pattern of offsets, only what grows with the brightness is a gain.
-            free = np.broadcast_to(energy**0.5 * np.eye(lever.shape[2], dtype="f4"), within.shape)
-            levers = np.concatenate([levers, free], axis=3)
-        profile = Profile.calm(sums.lines, sums.cell_count, steps, within, levers)
-        profile = profile.turned(np.eye(levers.shape[3], 1))
+            free = energy**0.5 * np.eye(levers.shape[1], dtype="f4")[..., None]
+            levers = np.concatenate([levers, np.broadcast_to(free, sums.cell_within.shape)], axis=2)
+        profile = Profile.calm(sums.lines, self._cells(), levers).turned(np.eye(levers.shape[2], 1))
         detail, scatter = (part[..., 0] for part in profile.detail)
         typical, error = spread(detail) ** 2, np.median(np.sum(scatter**2, axis=0))
         # A median is half as efficient as a mean.
@@ -236,23 +233,25 @@ class Fit:
         )
         alien = replace(profile, steps=steps, scatter=scatter)
         rough = np.diff(alien.steps, axis=1)
-        size = np.median(np.abs(rough), axis=1)
+        size = quantile(np.abs(rough), 0.5, 1)
         usual = ndimage.median_filter(size, 15, mode="mirror")
         limit = 1 + 1.6 * normal_limit(len(size)) / np.sqrt(rough.shape[1])
+        error = np.median(np.sum(np.diff(alien.scatter, axis=2) ** 2, axis=0), axis=1)
+        # The ground goes on across a tap's edge, and not across the seam of a mosaic.
+        broken = np.sum(profile.scatter**2, axis=(0, 2))
+        limit = limit * np.sqrt(np.maximum(broken / (np.median(broken) + 1e-30), 1))
+        edges = profile.full & (size > limit * usual)
+        edges &= size**2 > 0.1 * np.mean(profile.steps**2, axis=1)
+        edges[:6] = edges[-6:] = False
+        edges &= error < 3 * np.median(error[profile.full])
+        if not edges.any():
+            return
         # A stripe or a road steps back again.
         levels = np.pad(
             np.cumsum(np.pad(rough, ((1, 0), (0, 0))), axis=0), ((8, 8), (0, 0)), "reflect"
         )
         beside = ndimage.median_filter(levels, (9, 1))
-        lasting = np.median((beside[13:-4] - beside[4:-13]) / (rough + 1e-12), axis=1)
-        error = np.median(np.sum(np.diff(alien.scatter, axis=2) ** 2, axis=0), axis=1)
-        # The ground goes on across a tap's edge, and not across the seam of a mosaic.
-        broken = np.sum(profile.scatter**2, axis=(0, 2))
-        limit = limit * np.sqrt(np.maximum(broken / (np.median(broken) + 1e-30), 1))
-        edges = profile.full & (size > limit * usual) & (lasting > 0.6)
-        edges &= size**2 > 0.1 * np.mean(profile.steps**2, axis=1)
-        edges[:6] = edges[-6:] = False
-        edges &= error < 3 * np.median(error[profile.full])
+        edges &= np.median((beside[13:-4] - beside[4:-13]) / (rough + 1e-12), axis=1) > 0.6
         if not edges.any() or edges.sum() > len(edges) / 8:
             return
         profile = self._with_calm(profile)

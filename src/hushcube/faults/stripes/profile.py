@@ -7,18 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, ndimage
 
-from hushcube.compiled import kernel
 from hushcube.cube import Flags, Floats
-from hushcube.faults.stripes.lines import BLOCKS, Lines, in_blocks
-from hushcube.tiling import threads
+from hushcube.faults.stripes.calm import Cells, fit_calm
+from hushcube.faults.stripes.lines import BLOCKS, Lines
 
 # The scene's steps are taken as related over this many lines.
 _REACH = 36
 # Adjacent blocks see alike ground, so their scatter shows only about this share of the error.
 _SCATTER_SHOWN = 0.45
-# A cell is weighed against the same cell of so many lines.
-_AROUND = 7
-_ITERATIONS = 5
 # The power of fourth over second differences: 11.7 for unrelated lines, 8 if the optics blur them.
 _LEAST_ROUGHNESS = 8
 # Stripes may have so many times the variance that their detail says; beyond that, their means over
@@ -53,29 +49,11 @@ class Profile:
         return cls(lines, steps, scatter, count.sum(axis=(0, 2)))
 
     @classmethod
-    def calm(
-        cls, lines: Lines, count: Floats, steps: Floats, within: Floats, lever: Floats
-    ) -> "Profile":
-        """Generalised least squares of (cells, bins, k) ``steps`` on (cells, bins, k, n) levers.
-
-        Each cell is weighed by the inverse covariance of the scene's steps around it. Ground varies
-        in few directions at a time, so that each cell is a witness in all the others.
-        """
-        weighed: Floats = lever.swapaxes(2, 3) * count[..., None]
-        for iteration in range(_ITERATIONS):
-            products = weighed @ lever
-            normal = products.sum(axis=0, dtype=float)
-            ridge = 1e-7 * np.trace(normal, axis1=1, axis2=2).mean() + 1e-30
-            normal += ridge * np.eye(lever.shape[3])
-            fit = np.linalg.solve(normal, (weighed @ steps[..., None]).sum(axis=0)).astype("f4")
-            errors = steps[..., None] - lever @ fit
-            if iteration < _ITERATIONS - 1:
-                weighed = _weighed(lever, count, errors, within, lines.bins)
-        # A jackknife, since a block that has all the say leaves no residual.
-        others = normal - 0.99 * in_blocks(products)
-        scatter = np.linalg.solve(others, in_blocks(weighed @ errors))[..., 0].astype("f4")
+    def calm(cls, lines: Lines, cells: Cells, lever: Floats) -> "Profile":
+        """From the steps of the cells, regressed on (cells, k, n, bins) levers."""
+        fit, scatter = fit_calm(cells, lever, lines.bins)
         scatter *= (1 - 1 / BLOCKS) / _SCATTER_SHOWN**0.5
-        return cls(lines, fit[..., 0], scatter, count.sum(axis=(0, 2)))
+        return cls(lines, fit, scatter, cells.pixels.sum(axis=0))
 
     def turned(self, matrix: Floats) -> "Profile":
         return replace(self, steps=self.steps @ matrix, scatter=self.scatter @ matrix)
@@ -158,49 +136,3 @@ class Profile:
             broad = stripes.var(axis=0) > _MOST_EXCESS * variance
             stripes[:, broad] -= ndimage.gaussian_filter1d(stripes[:, broad], width * bins, axis=0)
         return Estimate(stripes, hidden.clip(0, 1))
-
-
-def _weighed(lever: Floats, count: Floats, errors: Floats, within: Floats, bins: int) -> Floats:
-    """The levers, transposed, times the ``count`` and the inverse covariance of the ground."""
-    weighed = np.ascontiguousarray(lever.swapaxes(2, 3) * count[..., None], np.float32)
-
-    def weigh(cells: slice) -> None:
-        ground = _ground(count[cells, ..., None], errors[cells], within[cells], bins)
-        rows = weighed[cells].reshape(-1, *weighed.shape[2:])
-        _solve(ground.reshape(-1, *ground.shape[2:]).astype(np.float32, copy=False), rows)
-
-    threads.in_blocks(weigh, within.shape)
-    return weighed
-
-
-@kernel(fastmath=True)
-def _solve(matrices: Floats, rows: Floats) -> None:
-    """Multiply rows by their positive definite matrix's inverse. Both are overwritten.
-
-    For matrices this small, a call of LAPACK costs several times the arithmetic.
-    """
-    size = matrices.shape[1]
-    for at in range(len(matrices)):
-        for pivot in range(size):
-            scale = np.float32(1) / matrices[at, pivot, pivot]
-            for other in range(size):
-                if other != pivot:
-                    factor = matrices[at, other, pivot] * scale
-                    for col in range(pivot + 1, size):
-                        matrices[at, other, col] -= factor * matrices[at, pivot, col]
-                    for row in range(rows.shape[1]):
-                        rows[at, row, other] -= factor * rows[at, row, pivot]
-        for row in range(rows.shape[1]):
-            for col in range(size):
-                rows[at, row, col] /= matrices[at, col, col]
-
-
-def _ground(count: Floats, errors: Floats, within: Floats, bins: int) -> Floats:
-    """The covariance of the scene's steps around each cell, from the cells' mean ``errors``."""
-    around = (1, _AROUND * bins, 1, 1)
-    seen = ndimage.uniform_filter((count > 0).astype("f4"), around) + 1e-4
-    covariance = (
-        ndimage.uniform_filter(count * errors * errors.swapaxes(2, 3) + within, around) / seen
-    )
-    ridge = 1 + 0.1 * np.abs(np.trace(covariance, axis1=2, axis2=3))
-    return np.asarray(covariance + ridge[..., None, None] * np.eye(errors.shape[2], dtype="f4"))

@@ -110,7 +110,7 @@ def wide_product(
     stride: int,
     width: int,
 ) -> None:
-    """One that is ``width`` registers wide, in rows ``stride`` apart; four rows by two at a time."""
+    """One that is ``width`` registers wide, in rows ``stride`` apart. It writes 4 by 2 at once."""
     for at in range(0, width * WIDTH, 2 * WIDTH):
         for row in range(0, rows, 4):
             here, apart = (row * steps[0], steps[0], steps[1]), (WIDTH, 0, WIDTH)

@@ -174,7 +174,7 @@ def _filter(
 def _wiener_gains(
     matrices: Floats, count: int, noise: float, traces: Floats, identity: Floats
 ) -> float:
-    """Turn covariances into their Wiener filters in place, and return the sum of those's traces."""
+    """Turn covariances into their Wiener filters in place, and return the sum of their traces."""
     for number in range(count):
         # The second term keeps a very strong component's matrix invertible in float32.
         ridge = spread(noise + 1e-5 * traces[number])

@@ -120,7 +120,8 @@ def store_totals(typing: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d:
             halves = (_pick(builder, first, second, (n + k for n in low)) for k in (0, run // 2))
             return builder.fadd(*halves)
 
-        sums = folded(folded(*values[2:4], 16, 32), folded(*values[4:6], 16, 32), 8, 32)
+        pairs = [folded(values[at], values[at + 1], 16, 32) for at in (2, 4)]
+        sums = folded(pairs[0], pairs[1], 8, 32)
         for run in (4, 2):
             sums = folded(sums, sums, run, 4 * run)
         builder.store(sums, _at(context, builder, array, values[0], values[1], _ROW), align=4)

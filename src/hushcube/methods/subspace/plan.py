@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from hushcube.cube import Array, Flags, Floats
+from hushcube.cube import Flags, Floats
 from hushcube.methods.contract import Footprint, Plan
 from hushcube.methods.subspace.basis import Basis, find_basis
 from hushcube.methods.subspace.batches import GUIDES
 from hushcube.methods.subspace.lanes import SIDE
 from hushcube.methods.subspace.pyramid import shrink_pyramid
-from hushcube.methods.subspace.weak_signal import weak_signal
+from hushcube.methods.subspace.weak_signal import Found, weak_signal
 from hushcube.methods.table import SUBSPACE
 from hushcube.stats.probing import probed_variance
 from hushcube.stats.statistics import Statistics
@@ -35,6 +35,8 @@ _TAIL = (6, 14)
 # So cautious, the quick filter is as sensitive to noise as the thorough ones are.
 _PROBE_CAUTION = 3.5
 _CROP_SIDE = 192
+# Far above the noise, what lies farther away changes the error by under a hundredth.
+_LIGHT_HALO = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +85,9 @@ class SubspacePlan(Plan):
         tile, sigma = np.ascontiguousarray(tile), self.basis.sigma.astype(np.float32)
         images = self._cleaned(self.clean, self.basis.project(tile))
         filtered, residual = self.basis.rebuild(images, tile)
-
-        def put_back(pixels: Array, signal: Floats) -> None:
-            filtered.reshape(-1, len(sigma))[pixels] += signal * sigma
-
+        found = Found.into(filtered.reshape(-1, len(sigma)), sigma)
         guides, error = images[:GUIDES], self.error or 0.0
-        return filtered, weak_signal(residual, guides, self.scene_pixels, error, put_back)
+        return filtered, weak_signal(residual, guides, self.scene_pixels, error, found)
 
     def error_variance(self, tile: Floats, sigma: Floats) -> Floats:
         if self.basis is None:
@@ -126,7 +125,8 @@ class SubspacePlan(Plan):
 
     def footprint(self) -> Footprint:
         components = 0 if self.basis is None else len(self.basis.variances)
-        return replace(SUBSPACE, pixel_bytes=self.pixel_bytes + 4 * 7 * (components + 4))
+        halo = _LIGHT_HALO if self.path == "light" else SUBSPACE.halo
+        return replace(SUBSPACE, halo=halo, pixel_bytes=self.pixel_bytes + 4 * 7 * (components + 4))
 
 
 def _middle(tile: Floats) -> Floats:

@@ -6,7 +6,6 @@ tested for features of several widths, and for too much energy of any shape. Wha
 back as it is, so its spectrum is never guessed.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -47,23 +46,32 @@ _FEWEST_CELLS, _LEAST_RUN_CELL = 16, 32
 # A run put back brings its noise along, which is lost in a filter's error of this variance.
 _MASKING_ERROR = 0.17
 
-# Takes the numbers of some pixels, and their (pixels, bands) signal.
-PutBack = Callable[[Array, Floats], None]
-
 
 class Found(NamedTuple):
-    """(pixels, bands) signal, and the pixels that hold any. Few do, and no other is looked at."""
+    """Where weak signal goes: times ``scale`` into (pixels, bands) ``spectra``."""
 
     spectra: Floats
+    scale: Floats
+    # The pixels that got any. Few do, and no other is looked at.
     touched: Flags
 
-    def add(self, pixels: Array, spectra: Floats) -> None:
-        self.spectra[pixels] += spectra
+    @classmethod
+    def into(cls, spectra: Floats, scale: Floats) -> "Found":
+        return cls(spectra, scale, np.zeros(len(spectra), bool))
+
+    def add(self, pixels: Array, signal: Floats, rows: Array | None = None) -> None:
+        """Each pixel gets its row of ``signal``; by default they are in the same order."""
+        _add_rows(
+            self.spectra,
+            pixels,
+            signal * self.scale,
+            np.arange(len(pixels)) if rows is None else rows,
+        )
         self.touched[pixels] = True
 
 
 def weak_signal(
-    residual: Floats, guides: Floats, scene_pixels: int, error: float, put_back: PutBack
+    residual: Floats, guides: Floats, scene_pixels: int, error: float, found: Found
 ) -> Flags:
     """Put back the weak signal of a (rows, cols, bands) ``residual``; say what passes unfiltered.
 
@@ -78,26 +86,28 @@ def weak_signal(
         cells, passed = _passing(flat[block], *limits)
         flat[block][cells] -= passed
         unfiltered[block][cells] = passed != 0
-        put_back(block.start + cells, passed)
+        found.add(block.start + cells, passed)
 
     in_blocks(search, flat.shape)
     alarms = float(np.clip((error / _MASKING_ERROR) ** 2, _FALSE_ALARM, _LARGE_FALSE_ALARM))
-    _sweep(flat, put_back, regions(guides).ravel(), tiles, 1, alarms)
+    _sweep(flat, found, regions(guides).ravel(), tiles, 1, alarms)
     if min(rows, cols) > 1:
         smooth = _in_shapes(bin_pixels(residual, None)[0], tiles, alarms)
         cells = np.flatnonzero(smooth.touched)
-        (row, col), share = np.divmod(cells, cols // 2), smooth.spectra[cells] * np.float32(0.5)
-        for corner in (0, 1, cols, cols + 1):
-            put_back(2 * (row * cols + col) + corner, share)
+        row, col = np.divmod(cells, cols // 2)
+        pixels = (2 * (row * cols + col))[:, None] + [0, 1, cols, cols + 1]
+        found.add(
+            pixels.ravel(), smooth.spectra[cells] * np.float32(0.5), np.arange(len(cells)).repeat(4)
+        )
     return unfiltered.reshape(residual.shape)
 
 
 def _in_shapes(binned: Floats, tiles: float, alarms: float) -> Found:
     """The signal in 2x2 sums whose noise has a standard deviation of 1."""
     flat = binned.reshape(-1, binned.shape[2])
-    found = Found(np.zeros(flat.shape, np.float32), np.zeros(len(flat), bool))
+    found = Found.into(np.zeros(flat.shape, np.float32), np.ones(1, np.float32))
     for labels, kin in shapes(*binned.shape[:2]):
-        _sweep(flat, found.add, labels.ravel(), tiles * kin, 4, alarms)
+        _sweep(flat, found, labels.ravel(), tiles * kin, 4, alarms)
     if found.touched.any():
         _follow(flat, found, binned.shape[:2], alarms)
     return found
@@ -132,11 +142,11 @@ def _follow(residual: Floats, found: Found, shape: tuple[int, ...], alarms: floa
         extent /= np.linalg.norm(extent) + np.float32(1e-30)
         added += np.outer(np.float32(alarms) * extent, extent @ (residual[near.ravel()] - added))
         residual[near.ravel()] -= added
-        found.add(near.ravel(), added)
+        found.add(np.flatnonzero(near), added)
 
 
 def _sweep(
-    residual: Floats, put_back: PutBack, labels: Array, repeats: float, pixels: int, alarms: float
+    residual: Floats, found: Found, labels: Array, repeats: float, pixels: int, alarms: float
 ) -> None:
     """Move each cell's significant mean out of ``residual``. Label -1 is no cell.
 
@@ -149,7 +159,7 @@ def _sweep(
     labels = np.where(labels < 0, -1, np.cumsum(counts > 0)[labels] - 1)
     roots = np.sqrt(counts[used], dtype=np.float32)[:, None]
     sums = np.zeros((len(used), residual.shape[1]), np.float32)
-    _sum(residual, labels, sums)
+    _add_rows(sums, labels, residual, np.arange(len(labels)))
     sums /= roots
     large, tests = (
         pixels * counts[used] >= max(_LARGE_CELL, pixels * len(labels) / _LARGE_SHARE),
@@ -165,10 +175,11 @@ def _sweep(
         sums[cells] -= passed
         finds.append((loud, sums[loud] * weights))
     for cells, passed in (find for find in finds if len(find[0])):
-        members = np.flatnonzero(np.isin(labels, cells))
-        means = (passed / roots[cells])[np.searchsorted(cells, labels[members])]
-        residual[members] -= means
-        put_back(members, means)
+        places = np.full(len(used) + 1, -1)
+        places[cells] = np.arange(len(cells))
+        members, means = np.flatnonzero(places[labels] >= 0), passed / roots[cells]
+        _add_rows(residual, members, -means, places[labels[members]])
+        found.add(members, means, places[labels[members]])
 
 
 def _passing(
@@ -216,12 +227,13 @@ def _norms(bands: int) -> Floats:
 
 
 @kernel(fastmath=True)
-def _sum(values: Array, labels: Array, sums: Floats) -> None:
-    for pixel in range(len(labels)):
-        if labels[pixel] >= 0:
-            row, total = values[pixel], sums[labels[pixel]]
-            for band in range(len(row)):
-                total[band] += row[band]
+def _add_rows(target: Floats, places: Array, source: Floats, rows: Array) -> None:
+    """Add rows of ``source`` to those of ``target`` at ``places``, of which -1 is none."""
+    for at in range(len(places)):
+        if places[at] >= 0:
+            place, row = np.uint64(places[at]), np.uint64(rows[at])
+            for band in range(target.shape[1]):
+                target[place, band] += source[row, band]
 
 
 @kernel(fastmath=True, inline="always")
