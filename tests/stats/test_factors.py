@@ -37,3 +37,12 @@ def test_scores_are_steadied_as_scipys_box_filter_would(shape):
         found = steadied(scores, shrink, top, bottom)
         for own, expected in zip(found, (around + trust * (scores - around), trust), strict=True):
             np.testing.assert_allclose(own.ravel(), expected[top:bottom].ravel(), atol=1e-5)
+
+
+def test_a_regressed_band_is_the_gaussian_conditional_mean():
+    bands, precision = np.array([3, 11]), np.linalg.inv(MODEL.covariance)
+    guess, doubt = MODEL.regressed(NOISY, bands)
+    expected = NOISY - (NOISY - MODEL.mean) @ precision / np.diag(precision)
+    np.testing.assert_allclose(guess, expected[..., bands], atol=1e-4)
+    variance = 1 / np.diag(precision) - MODEL.sigma**2
+    np.testing.assert_allclose(doubt[5, 7], variance[bands], rtol=1e-2)

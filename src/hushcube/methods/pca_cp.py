@@ -15,6 +15,7 @@ from hushcube.tensor.cp import MAX_RANK, cp, exact_rank
 from hushcube.tensor.pca import mode_product, principal_axes
 from hushcube.tensor.ranks import noise_edge, shrinkage
 from hushcube.tensor.shrunk_cp import shrunk_cp
+from hushcube.tiling.threads import in_threads
 
 log = logging.getLogger(__name__)
 
@@ -78,20 +79,19 @@ def _plain(
     seed: int,
     centred: Floats,
 ) -> Floats:
-    # Each group ends as scores on a few spectra, so one product takes both back to the bands.
-    scores, spectra = [], []
-    for axes, rank in zip(groups, ranks, strict=True):
-        if rank == 0:
-            continue
-        group = mode_product(centred, axes.T, 2)
-        if rank < exact_rank(group.shape):
-            terms = cp(group, rank, max_iter, tol, seed)
-            if rank < axes.shape[1]:
-                group, axes = terms.first[:, None] * terms.second, axes @ terms.third
-            else:
-                group = terms.tensor()
-        scores.append(group)
-        spectra.append(axes)
+    def approximate(part: tuple[Floats, Floats, int]) -> tuple[Floats, Floats]:
+        """Scores on a few spectra, so that one product takes both groups back to the bands."""
+        group, axes, rank = part
+        if rank >= exact_rank(group.shape):
+            return group, axes
+        terms = cp(group, rank, max_iter, tol, seed)
+        if rank < axes.shape[1]:
+            return terms.first[:, None] * terms.second, axes @ terms.third
+        return terms.tensor(), axes
+
+    pairs = zip(groups, ranks, strict=True)
+    wanted = [(mode_product(centred, axes.T, 2), axes, rank) for axes, rank in pairs if rank]
+    scores, spectra = zip(*in_threads(approximate, wanted), strict=True)
     return mode_product(np.concatenate(scores, axis=2), np.hstack(spectra), 2)
 
 

@@ -125,8 +125,8 @@ def singular_start(tensor: Floats, rank: int, rng: np.random.Generator) -> Facto
 def cp(tensor: Floats, rank: int, max_iter: int = 20, tol: float = 1e-5, seed: int = 0) -> Factors:
     """Fit ``rank`` terms to a tensor whose values are neither huge nor tiny for its type.
 
-    Where most directions of the third mode hold only noise, the sweeps run on the others, and
-    the last ones alone see the whole tensor.
+    Where most directions of the third mode hold only noise, twice as many sweeps run on the
+    others, and the last ones alone see the whole tensor.
     """
     rng = np.random.default_rng(seed)
     first, second, third = tensor.shape
@@ -136,6 +136,6 @@ def cp(tensor: Floats, rank: int, max_iter: int = 20, tol: float = 1e-5, seed: i
         if 2 * kept <= third:
             basis = axes[:, :kept].astype(tensor.dtype)
             core = mode_product(tensor, basis.T, 2)
-            small = als(core, singular_start(core, rank, rng), max_iter, tol)
+            small = als(core, singular_start(core, rank, rng), 2 * max_iter, tol)
             return als(tensor, small._replace(third=basis @ small.third), POLISHING_SWEEPS, tol)
     return als(tensor, singular_start(tensor, rank, rng), max_iter, tol)
