@@ -34,6 +34,17 @@ COMMANDS = {
     "demo": "demo --overwrite",
     "info": "info noisy.hdr",
     "denoise": "denoise noisy.hdr --overwrite",
+    "denoise faults": "denoise faulty.hdr --overwrite",
+    "denoise map": "denoise map.hdr --overwrite",
+    "denoise --stripes": "denoise faulty.hdr --stripes columns --overwrite",
+    "denoise --flags": "denoise faulty.hdr --flags flags.hdr --overwrite",
+    "denoise --uncertainty": "denoise faulty.hdr --uncertainty sigma.hdr --overwrite",
+    "denoise --keep": "denoise noisy.hdr --keep target.csv --overwrite",
+    "denoise --dark": "denoise faulty.hdr --dark dark.hdr --white white.hdr --overwrite",
+    "denoise --survey": "denoise noisy.hdr --survey noisy.survey --overwrite",
+    "denoise --shared-survey": "denoise noisy.hdr faulty.hdr --shared-survey -o {new}",
+    "info --save": "info faulty.hdr --save {new}/faulty.survey",
+    "check": "check noisy.hdr",
     "denoise --report": "denoise noisy.hdr --report report.html --overwrite",
     **{f"denoise {m}": f"denoise noisy.hdr --method {m} --overwrite" for m in BLIND[1:]},
     "simulate": "simulate clean.hdr --noise case5 --overwrite",
@@ -63,8 +74,13 @@ def load(name, corner):
     return np.asarray(hc.read(f"{name}.hdr", window="0:32,0:32" if corner else None).data)
 
 
-def on_cube(work):
-    return lambda corner: partial(work, load("noisy", corner))
+def on_cube(work, name="noisy"):
+    return lambda corner: partial(work, load(name, corner))
+
+
+def calibration(corner):
+    scene, dark, white = (load(name, corner) for name in ("faulty", "dark", "white"))
+    return partial(hc.denoise, scene, dark=dark, white=white)
 
 
 def on_pair(work):
@@ -115,6 +131,14 @@ def peer(name, *arguments):
 
 def python_entries():
     entries = {"survey": on_cube(hc.survey)}
+    entries["auto, faults"] = on_cube(hc.denoise, "faulty")
+    entries["auto, map"] = on_cube(hc.denoise, "map")
+    entries["auto, dark"] = calibration
+    entries["flags"] = on_cube(lambda cube: np.asarray(hc.restore(cube).flags), "faulty")
+    entries["uncertainty"] = on_cube(
+        lambda cube: np.asarray(hc.restore(cube).uncertainty), "faulty"
+    )
+    entries["shared survey"] = on_cube(lambda cube: hc.shared_survey([cube, cube[::-1]]))
     for method in BLIND:
         entries[method] = on_cube(partial(hc.denoise, method=method))
     for metric in ("mpsnr", "mssim", "mfsim", "ergas", "sam"):
@@ -149,12 +173,32 @@ def measure(name, folder, limit):
     command = [sys.executable, Path(__file__).resolve(), "--entry", name]
     if name.startswith("$ "):
         words = COMMANDS[name[2:]].format(new=tempfile.mkdtemp(dir=folder)).split()
-        command = [Path(sys.executable).with_name("hushcube"), *words]
+        command = [sys.executable, "-m", "hushcube", *words]
     try:
         seconds, peak, printed = run_measured(["timeout", limit, *command], folder)
     except subprocess.CalledProcessError as error:
         return f"over {limit} s" if "status 124" in error.stderr else "failed"
     return f"{seconds if name.startswith('$ ') else float(printed):.3f} s {peak / 1e6:5.0f} MB"
+
+
+def write_inputs(folder, shape):
+    rows, cols, bands = shape
+    noisy, rng = mirrored_scene(shape, noise=40).compute(), np.random.default_rng(0)
+    # A swath across a map, with fill that the file does not declare.
+    outside = np.abs(np.linspace(-1, 1, cols) - np.linspace(-0.2, 0.2, rows)[:, None]) > 0.8
+    cubes = {
+        "clean": mirrored_scene(shape, noise=0),
+        "noisy": noisy,
+        "faulty": mirrored_scene(shape, noise=40, faults=True),
+        "map": noisy * ~outside[..., None],
+        "dark": rng.normal(0, 18, (32, cols, bands)).astype(np.int16),
+        "white": rng.normal(8000, 110, (32, cols, bands)).astype(np.int16),
+    }
+    for name, cube in cubes.items():
+        hc.write(folder / f"{name}.hdr", cube)
+    np.savetxt(folder / "target.csv", noisy[0, 0] * np.linspace(1, 2, bands))
+    hc.survey(noisy).save(folder / "noisy.survey")
+    (folder / "study.toml").write_text(STUDY)
 
 
 def main():
@@ -174,14 +218,12 @@ def main():
         folders = [Path(scratch, size) for size in given.sizes.split(",")]
         for folder in folders:
             folder.mkdir()
-            hc.write(folder / "clean.hdr", mirrored_scene(SIZES[folder.name], noise=0))
-            hc.write(folder / "noisy.hdr", mirrored_scene(SIZES[folder.name], noise=40))
-            (folder / "study.toml").write_text(STUDY)
-        print(f"{'':20}" + "".join(f"{folder.name:>20}" for folder in folders))
+            write_inputs(folder, SIZES[folder.name])
+        print(f"{'':26}" + "".join(f"{folder.name:>20}" for folder in folders))
         for name in names:
             if any(part in name for part in given.only.split(",")):
                 cells = (f"{measure(name, folder, given.limit):>20}" for folder in folders)
-                print(f"{name:20}" + "".join(cells), flush=True)
+                print(f"{name:26}" + "".join(cells), flush=True)
 
 
 if __name__ == "__main__":

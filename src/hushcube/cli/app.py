@@ -3,6 +3,8 @@
 It imports next to nothing before it handles signals.
 """
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -29,6 +31,8 @@ def main() -> None:
             signal.signal(number, stop)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Sweeping the libraries' objects at exit would take a seventh of a small cube's run.
+    atexit.register(gc.freeze)
     try:
         from hushcube.cli.commands import app
 
