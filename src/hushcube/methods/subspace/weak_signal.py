@@ -108,7 +108,8 @@ def _in_shapes(binned: Floats, tiles: float, alarms: float) -> Found:
     found = Found.into(np.zeros(flat.shape, np.float32), np.ones(1, np.float32))
     for labels, kin in shapes(*binned.shape[:2]):
         _sweep(flat, found, labels.ravel(), tiles * kin, 4, alarms)
-    if found.touched.any():
+    # The first round's extent gives a surer spectrum, and that a surer extent.
+    for _ in range(2 * int(found.touched.any())):
         _follow(flat, found, binned.shape[:2], alarms)
     return found
 
