@@ -40,6 +40,14 @@ def test_strength_and_depth_are_those_of_what_was_planted(monkeypatch):
     assert deepest * np.sqrt(2 * np.sqrt(np.pi)) / 0.01 == pytest.approx(12, rel=0.08)
 
 
+def test_depths_are_those_of_the_physical_values_however_they_are_packed(monkeypatch):
+    use_filter(monkeypatch, np.copy)
+    gains, offsets = np.full(60, 1e-4), np.full(60, 0.4)
+    packed = hc.Cube(np.rint((NOISY - offsets) / gains).astype("i2"), gains=gains, offsets=offsets)
+    plain, found = (check_survival(cube, repeats=1).results for cube in (hc.Cube(NOISY), packed))
+    assert [one.depth for one in found] == pytest.approx([one.depth for one in plain], rel=0.01)
+
+
 def test_large_plants_do_not_shelter_small_ones_of_their_shape():
     shares = {
         (result.size, result.strength): result.share

@@ -26,8 +26,8 @@ _WINDOW_SAMPLES, _WINDOW_SIDES = 3_000_000, (48, 192)
 _PITCH = 16
 # Where absorptions lie among the usable bands, and their standard deviation in bands.
 _ABSORPTIONS, _ABSORPTION_WIDTH = (0.2, 0.5, 0.8), 2.0
-# Planted energy of sqrt(pixels x bands) becomes a principal component (Baik et al. 2005), and then
-# shelters every plant of that shape. The others in a run may give a plant this share of that.
+# Planted energy of sqrt(pixels x bands) becomes a principal component (Baik et al. 2005), which
+# lets every plant of that shape survive. A run's other plants may add this share of that energy.
 _SHELTER = 0.5
 
 
@@ -38,7 +38,7 @@ class Survival:
     feature: str
     size: int
     strength: int
-    # The change in the feature's plainest band, as a share of that band's mean; None if it is 0.
+    # The change in the feature's strongest band, as a share of that band's mean; None if it is 0.
     depth: float | None
     # Of the matched-filter response; None if the cube's range left no room to plant it.
     share: float | None
@@ -101,7 +101,8 @@ def check_survival(
     present = _present(values[..., usable])
     sites = _sites(present)
     shapes = _absorptions(cube, usable) if spectra is None else _numbered(spectra)
-    features = _features(shapes, values[present], sigma, usable, own=spectra is not None)
+    pixels = values[present] - _stored_zero(cube)
+    features = _features(shapes, pixels, sigma, usable, own=spectra is not None)
     kinds = list(
         itertools.starmap(_Plant, itertools.product(range(len(features)), SIZES, STRENGTHS))
     )
@@ -140,6 +141,13 @@ def _read(cube: Cube, window: Window) -> Floats:
     if (missing := declared_missing(cube, stored, window)) is not None:
         values[missing] = np.nan
     return values
+
+
+def _stored_zero(cube: Cube) -> Floats:
+    """The stored value of each band that stands for no light. Depths are shares of the rest."""
+    offsets = np.zeros(cube.shape[2]) if cube.offsets is None else cube.offsets
+    gains = 1 if cube.gains is None else np.where(cube.gains == 0, np.inf, cube.gains)
+    return -offsets / gains
 
 
 def _present(values: Floats) -> Flags:
@@ -207,7 +215,7 @@ def _numbered(spectra: Floats) -> dict[str, Floats]:
 def _features(
     shapes: dict[str, Floats], pixels: Floats, sigma: Floats, usable: Array, own: bool
 ) -> list[_Feature]:
-    """Scale each shape to a strength of 1. Of one's ``own``, plant what sets it off the mean."""
+    """Scale each shape to a strength of 1. The user's ``own`` lose their part along the mean."""
     noise = sigma[usable]
     white = np.ma.masked_invalid(pixels[:, usable] / noise)
     mean = white.mean(axis=0).filled(0)
@@ -225,8 +233,8 @@ def _features(
         shape = shape / np.linalg.norm(shape @ whiten)
         change, weights = np.zeros((2, len(sigma)))
         change[usable], weights[usable] = shape * noise, whiten @ (shape @ whiten) / noise
-        plainest = np.abs(shape).argmax()
-        depth = float(abs(shape[plainest] / mean[plainest])) if mean[plainest] else None
+        strongest = np.abs(shape).argmax()
+        depth = float(abs(shape[strongest] / mean[strongest])) if mean[strongest] else None
         features.append(_Feature(name, change, weights, shape @ whiten, depth))
     return features
 
