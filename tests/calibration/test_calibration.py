@@ -196,6 +196,9 @@ def test_other_wavelengths_are_refused_and_other_exposures_named(caplog):
         hc.survey(cube, dark=hc.Cube(DARK, bands + 500))
     hc.survey(cube, repair=False, white=hc.Cube(WHITE, attributes={"tint": "5"}))
     assert "has tint = 5 and the scene 10" in caplog.text
+    caplog.clear()
+    hc.survey(cube, repair=False, white=hc.Cube(WHITE, attributes={"tint": "1.0E+01"}))
+    assert "has tint" not in caplog.text
 
 
 def test_tiles_dask_and_labelled_arrays_agree(result, tile_side):

@@ -121,6 +121,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         ("seeds = [0, 1]", "format = 2", "upgrade"),
         ("[0, 1]", "3", "seeds must be a list"),
         ("[0, 1]", "[1, 1]", "seeds repeat"),
+        ("[0, 1]", '[1, "1"]', "seeds repeat"),
         ("[0, 1]", '["a"]', "whole number"),
         ('cubes = "cubes"', "", "no cubes"),
         ("steps", "minutes", "not minutes"),

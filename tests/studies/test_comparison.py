@@ -203,6 +203,12 @@ def test_tables_say_who_had_the_repair_stage_and_can_give_both_ways():
     assert re.findall(r" (yes|no) \|$", found.summary(), re.M) == ["no", "no", "yes", "no"]
 
 
+def test_a_noise_case_that_was_not_run_has_no_mean_and_no_difference():
+    found = compare([CLEAN], {"a": halfway}, "gaussian:0.1")
+    assert np.isnan(found.mean("a", noise="case1"))
+    assert np.isnan(found.difference("a", "noisy", noise="case1").mean)
+
+
 def test_a_users_function_takes_options_and_a_label(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rate=0.1").mkdir()
@@ -216,6 +222,8 @@ def test_a_users_function_takes_options_and_a_label(tmp_path, monkeypatch):
     assert (first.label, second.label) == ("Ours", "rate=0.1/mine.py:f:k=1/4")
     assert repr(first.method(0)) == "(3, 'no', {'w': (0.5, -0.001), 'on': True, 'norm': 'l1'})"
     assert second.method(0) == (0.25, "a", {})
+    (third,) = as_contenders("rate=0.1/mine.py:f:k=auto:w=none")
+    assert third.method(0) == ("auto", "a", {"w": None})
 
 
 @pytest.mark.parametrize("suffix", ["npy", "mat", "tif"])

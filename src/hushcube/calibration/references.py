@@ -26,6 +26,8 @@ _PROBED = 64
 _PLAINLY = 2
 _EXPOSURE = re.compile(r"tint\d?|shutter|(exposure|integration)([ _]?time)?( ?\(.*\))?")
 
+_NUMBER = re.compile(r"\d*\.?\d+(e[-+]?\d+)?", re.IGNORECASE)
+
 
 class Reference(NamedTuple):
     """``axis`` is the one along which the frames repeat: 0 if each column has a detector."""
@@ -155,5 +157,5 @@ def other_wavelengths(own: Floats, wanted: Floats) -> bool:
 
 
 def _exposures(cube: Cube) -> dict[str, float]:
-    found = {key.lower(): re.search(r"\d+\.?\d*", text) for key, text in cube.attributes.items()}
+    found = {key.lower(): _NUMBER.search(text) for key, text in cube.attributes.items()}
     return {key: float(at[0]) for key, at in found.items() if at and _EXPOSURE.fullmatch(key)}

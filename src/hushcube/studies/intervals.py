@@ -20,7 +20,7 @@ class Spread(NamedTuple):
     @classmethod
     def of(cls, values: Floats | Sequence[float]) -> "Spread":
         count = len(values)
-        if not np.isfinite(values).all():
+        if not count or not np.isfinite(values).all():
             return cls(math.nan, math.nan, math.nan)
         deviation = float(np.std(values, ddof=1)) if count > 1 else math.nan
         margin = float(stdtrit(max(count - 1, 1), 0.975)) * deviation / math.sqrt(count)

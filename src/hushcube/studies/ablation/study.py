@@ -66,8 +66,9 @@ def read_study(path: Path, overrides: dict[str, Any] | None = None) -> Study:
     seeds = document.get("seeds", [0, 1, 2])
     try:
         _check(shared, grid, seeds, overrides)
-        for seed in seeds:
-            make_settings(".", seed=seed)
+        seeds = [make_settings(".", seed=seed).seed for seed in seeds]
+        if len(set(seeds)) < len(seeds):
+            raise OptionError("seeds repeat, which would understate the spread: list each once")
         arms = _arms(shared, grid, path.parent)
     except OptionError as error:
         raise OptionError(f"{path}: {error}") from None
@@ -124,8 +125,6 @@ def _check(
             raise OptionError(f"{key} must be a list of at least one value")
         if key in overrides:
             raise OptionError(f"{key} varies in the grid, so it cannot be set for all runs")
-    if len(set(map(repr, seeds))) < len(seeds):
-        raise OptionError("seeds repeat, which would understate the spread: list each once")
     options = shared | grid
     if "cubes" not in options:
         raise OptionError("no cubes are named: set cubes under [train], or pass --cubes")

@@ -51,7 +51,8 @@ def _keywords(name: str, function: Denoiser, settings: dict[str, str]) -> dict[s
         parameter = parameters.get(key)
         key = parameter.name if parameter else key
         keywords[key] = text
-        if not (parameter and isinstance(parameter.default, str)):
+        # Our own options read "auto" as None, which the user's function would not expect.
+        if text.lower() != "auto" and not (parameter and isinstance(parameter.default, str)):
             with suppress(OptionError):
                 keywords |= read_options(name, {key: Option(key, _GUESSES, None)}, {key: text})
     try:
