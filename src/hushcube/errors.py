@@ -25,7 +25,6 @@ class MissingExtraError(HushcubeError, ImportError):
         self.feature, self.extra = feature, extra
 
     def __str__(self) -> str:
-        return (
-            f"{self.feature} needs the extra '{self.extra}': "
-            f"run pip install '.[{self.extra}]' in the hushcube folder"
-        )
+        # pip adds the extra to the copy that is installed, wherever that came from.
+        remedy = f'run pip install "hushcube[{self.extra}]"'
+        return f"{self.feature} needs the extra '{self.extra}': {remedy}"
