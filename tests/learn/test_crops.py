@@ -72,10 +72,10 @@ def test_stored_pairs_are_cut_and_scaled_together(tmp_path):
     batch = draw(Crops(quick(clean, noisy=noisy, peak=500)))
     assert (batch.input - batch.target).numpy() == pytest.approx(0.1, abs=1e-6)
     np.save(noisy / "scene2.npy", smooth_cube(0, (9, 9, 6)))
-    with pytest.raises(InputError, match="its clean twin is"):
+    with pytest.raises(InputError, match="its clean version is"):
         Crops(quick(clean, noisy=noisy))
     (noisy / "scene2.npy").unlink()
-    with pytest.raises(InputError, match="twin of scene2"):
+    with pytest.raises(InputError, match="version of scene2"):
         Crops(quick(clean, noisy=noisy))
 
 

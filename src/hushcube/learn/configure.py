@@ -8,7 +8,7 @@ from typing import Any
 from hushcube.errors import OptionError
 from hushcube.learn.augment import parse_augmentation
 from hushcube.learn.networks import MAX_WIDTH, network_class
-from hushcube.learn.settings import DEFAULT_RATES, DEFAULT_STEPS, Settings
+from hushcube.learn.settings import DEFAULT_RATES, DEFAULT_STEPS, PATHS, Settings
 from hushcube.noise.notation import parse_gapless_noise
 from hushcube.options import options_in, read_options
 
@@ -28,7 +28,6 @@ _RANGES: dict[str, tuple[float, float]] = {
 }
 _POSITIVE = ("peak", "minutes", "rate")
 _CHOICES = {"optimizer": tuple(DEFAULT_RATES), "precision": ("auto", "mixed", "float32")}
-_PATHS = ("noisy", "validation", "init")
 
 
 def make_settings(cubes: Any, **options: Any) -> Settings:
@@ -49,7 +48,7 @@ def make_settings(cubes: Any, **options: Any) -> Settings:
     given.setdefault("rate", DEFAULT_RATES[given.get("optimizer", Settings.optimizer)])
     if not given.keys() & {"minutes", "epochs"}:
         given.setdefault("steps", DEFAULT_STEPS)
-    for name in _PATHS:
+    for name in PATHS:
         if name in given and (name, given[name]) != ("init", "shipped"):
             given[name] = _absolute(given[name])
     paths = [cubes] if isinstance(cubes, str | os.PathLike) else cubes

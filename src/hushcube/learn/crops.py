@@ -15,17 +15,16 @@ from hushcube.learn.batch import Batch
 from hushcube.learn.scenes import Scene, load_scenes
 from hushcube.learn.settings import Settings
 from hushcube.learn.source import Calibration, Predictor, Source
+from hushcube.metrics.structural import SIDE as SSIM_SIDE
 from hushcube.noise import Noisy, parse_noise
+from hushcube.stats.limits import spread
 from hushcube.tiling.windows import Window
 
 log = logging.getLogger(__name__)
 
 _CALIBRATION_CROPS = 48
-_SSIM_WINDOW = 11
 # Keeps this stream apart from those that the trainer draws for each step.
 _PLACES = 101
-# The median size of a standard normal number.
-_GAUSSIAN_MEDIAN = 0.6745
 
 
 class Crops(Source):
@@ -82,7 +81,7 @@ class Crops(Source):
                     "noisy_psnr": metrics.mpsnr(noisy.data, clean, peak=1),
                 }
             )
-            if min(clean.shape[:2]) >= _SSIM_WINDOW:
+            if min(clean.shape[:2]) >= SSIM_SIDE:
                 scores[-1]["ssim"] = metrics.mssim(estimate, clean, peak=1)
         shared = [key for key in scores[0] if all(key in score for score in scores)]
         return {key: float(np.mean([score[key] for score in scores])) for key in shared}
@@ -102,7 +101,7 @@ class Crops(Source):
         self, scene: Scene, window: Window, bands: slice, rng: Generator
     ) -> tuple[Noisy, Floats]:
         clean = scene.read(window)
-        if scene.twin is None:
+        if scene.noisy is None:
             return self.noise.apply(clean[..., bands], rng), clean[..., bands]
         return Noisy(scene.read_noisy(window, clean)[..., bands], None), clean[..., bands]
 
@@ -111,9 +110,9 @@ class Crops(Source):
         for _ in range(_CALIBRATION_CROPS):
             noisy, clean = self._crop(rng)
             # Medians, because stripes and impulses are not what a survey calls noise.
-            sizes = np.abs(noisy.data - clean) / _GAUSSIAN_MEDIAN
-            levels.append(np.median(sizes, (0, 1)) if noisy.sigma is None else noisy.sigma)
-            tails.append(np.std(noisy.data - clean) > 1.05 * np.median(sizes))
+            errors = (noisy.data - clean).reshape(-1, clean.shape[2])
+            levels.append(spread(errors) if noisy.sigma is None else noisy.sigma)
+            tails.append(np.std(errors) > 1.05 * spread(errors, None))
         seen = np.concatenate(levels)
         low, high = np.quantile(seen[seen > 0], (0.05, 0.95)) if seen.any() else (0, 0)
         floors, ceilings = zip(*(scene.extent for scene in self.scenes), strict=True)

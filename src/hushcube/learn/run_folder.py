@@ -10,7 +10,7 @@ from torch import Tensor
 from hushcube.errors import InputError, OutputError
 from hushcube.formats.atomic import atomic_path
 from hushcube.learn.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from hushcube.learn.settings import Settings
+from hushcube.learn.settings import PATHS, Settings
 
 RUN_VERSION = 2
 
@@ -38,8 +38,8 @@ class Record:
     def best(self) -> dict[str, float]:
         return max(self.history, key=lambda row: row["psnr"])
 
-    def meant(self, settings: Settings) -> Settings:
-        """The settings as this run read them: in version 1, cases 4 and 5 were not clipped."""
+    def as_begun(self, settings: Settings) -> Settings:
+        """The settings as the run first read them: in version 1, cases 4 and 5 did not clip."""
         if self.version > 1:
             return settings
         noise = settings.noise.lower().replace("case4", "case1+impulses").replace("case5", "mixed")
@@ -91,8 +91,7 @@ class RunFolder:
 
     def save_best(self, model: Checkpoint, row: dict[str, float]) -> None:
         # People pass this file on, so it does not say where their data lies.
-        private = ("cubes", "noisy", "validation", "init")
-        recipe = {key: value for key, value in self._described().items() if key not in private}
+        recipe = {key: value for key, value in self._described().items() if key not in PATHS}
         save_checkpoint(self.best, replace(model, notes={"settings": recipe, "validation": row}))
 
     def report(self, history: list[dict[str, float]]) -> None:

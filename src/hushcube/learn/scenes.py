@@ -29,14 +29,14 @@ _DRAWS = 50
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """The usable bands of a clean cube, and perhaps of its stored noisy twin."""
+    """The usable bands of a clean cube, and perhaps of its stored noisy version."""
 
     name: str
     tiles: Tiles
     peak: float
     # The part that may be used; windows are in the whole cube's coordinates.
     area: Window
-    twin: Cube | None = None
+    noisy: Cube | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -53,12 +53,12 @@ class Scene:
         return self.tiles.read(window or self.area).values
 
     def read_noisy(self, window: Window, clean: Floats) -> Floats:
-        """The twin's samples. Where either cube lacks one, there is nothing to learn."""
-        assert self.twin is not None
-        stored = np.asarray(self.twin.data[window.slices])
+        """The noisy version's samples. Where either cube lacks one, there is nothing to learn."""
+        assert self.noisy is not None
+        stored = np.asarray(self.noisy.data[window.slices])
         usable = self.tiles.validity.usable
         noisy = self.tiles.units.to_working(stored[..., usable])
-        lacking = declared_missing(self.twin, stored, window)
+        lacking = declared_missing(self.noisy, stored, window)
         for missing in (None if lacking is None else lacking[..., usable], self._missing(window)):
             if missing is not None:
                 noisy = np.where(missing, clean, noisy)
@@ -122,7 +122,7 @@ class _Loader:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.room = free_memory() * _MEMORY_SHARE
-        self.twins = None if settings.noisy is None else cube_paths(settings.noisy)
+        self.noisy_paths = None if settings.noisy is None else cube_paths(settings.noisy)
 
     def load(self, path: Path) -> Scene:
         cube = self._open(path)
@@ -134,23 +134,27 @@ class _Loader:
         peak = self.settings.peak or natural_peak(cube)
         units = Units(np.zeros(1, np.float32), np.full(1, peak, np.float32))
         area = Window.whole(cube.shape)
-        return Scene(path.name, Tiles(cube, validity, units), peak, area, self._twin(path, cube))
+        return Scene(
+            path.name, Tiles(cube, validity, units), peak, area, self._noisy_version(path, cube)
+        )
 
-    def _twin(self, path: Path, clean: Cube) -> Cube | None:
-        if self.twins is None:
+    def _noisy_version(self, path: Path, clean: Cube) -> Cube | None:
+        if self.noisy_paths is None:
             return None
-        matches = [twin for twin in self.twins if twin.name == path.name] or [
-            twin for twin in self.twins if twin.stem in (path.stem, f"{path.stem}_noisy")
+        matches = [other for other in self.noisy_paths if other.name == path.name] or [
+            other for other in self.noisy_paths if other.stem in (path.stem, f"{path.stem}_noisy")
         ]
         if len(matches) != 1 or matches[0] == path:
             raise InputError(
-                f"{self.settings.noisy} must hold exactly one noisy twin of {path.name}, "
+                f"{self.settings.noisy} must hold exactly one noisy version of {path.name}, "
                 f"named {path.stem} or {path.stem}_noisy, apart from the clean cubes"
             )
-        twin = self._open(matches[0])
-        if twin.shape != clean.shape:
-            raise InputError(f"{matches[0]} is {twin.shape} but its clean twin is {clean.shape}")
-        return twin
+        noisy = self._open(matches[0])
+        if noisy.shape != clean.shape:
+            raise InputError(
+                f"{matches[0]} is {noisy.shape} but its clean version is {clean.shape}"
+            )
+        return noisy
 
     def _open(self, path: Path) -> Cube:
         cube = formats.read(path, variable=self.settings.variable)

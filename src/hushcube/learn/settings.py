@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 DEFAULT_STEPS = 10_000
 DEFAULT_RATES = {"adam": 1e-4, "muon": 2e-3}
+# The options that name a file or a folder.
+PATHS = ("cubes", "noisy", "validation", "init")
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ from hushcube.learn.optimizers import Optimizers
 from hushcube.learn.run_folder import RUN_VERSION, Record, RunFolder
 from hushcube.learn.settings import Settings
 from hushcube.learn.source import Source
+from hushcube.quota import granted_cores
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,7 @@ class _Trainer:
         if settings.batch % team.size:
             raise OptionError(f"batch={settings.batch} does not divide among {team.size} processes")
         self.record = saved[1] if saved else Record(version=RUN_VERSION)
-        settings = self.record.meant(settings)
+        settings = self.record.as_begun(settings)
         self.settings, self.run, self.team = settings, run, team
         self.source = network_class(settings.network).source(settings) or Crops(settings)
         self.model = saved[0] if saved else _start(settings, self.source)
@@ -245,7 +246,7 @@ class _Trainer:
 
     def _batches(self) -> Generator[tuple[Batch, Flags | None], None, None]:
         """Batches in step order, cut ahead of time by threads."""
-        workers = 1 if self.team.device.type == "cpu" else min(8, os.cpu_count() or 1)
+        workers = 1 if self.team.device.type == "cpu" else min(8, granted_cores())
         ahead: deque[Future[tuple[Batch, Flags | None]]] = deque()
         with ThreadPoolExecutor(workers) as pool:
             for step in count(self.record.step):

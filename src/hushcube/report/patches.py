@@ -1,7 +1,6 @@
 """Lost weak signal: a block or region in which the residual keeps one sign, as noise does not."""
 
 from functools import lru_cache
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from hushcube.cube import Array, Floats
 from hushcube.report.residual import ratio
+from hushcube.stats.limits import normal_limit, spread
 
 # The sides of blocks, in pixels. Each is a multiple of the first.
 _SIDES = (4, 8, 16, 32)
@@ -18,7 +18,6 @@ _WIDER = 4
 _FALSE_ALARMS = 1e-3
 # A mean residual below this many standard deviations of the noise is not worth a look.
 _FAINTEST = 0.5
-_MEDIAN_OF_NOISE = NormalDist().inv_cdf(0.75)
 
 
 class Patch(NamedTuple):
@@ -43,14 +42,13 @@ def strongest_patch(residual: Floats, edges: tuple[Floats, Floats], samples: int
     flat = residual.reshape(-1, bands)
     sums, squares = (pooling @ (members @ values) for values in (flat, flat * flat))
     pixels = pooling @ members.sum(1)
-    limit = -NormalDist().inv_cdf(_FALSE_ALARMS / 2 / samples)
+    limit = normal_limit(samples, _FALSE_ALARMS)
     best, starts = None, np.arange(bands)
     while True:
         # Held against the group's own residual, so that the noise may differ from place to place.
         scores = ratio(np.abs(sums), np.sqrt(squares))
         # Noise that nearby pixels or bands share raises the scores of all blocks alike.
-        usual = np.median(scores[typical], 0) / _MEDIAN_OF_NOISE
-        scores /= np.maximum(usual, 1)
+        scores /= np.maximum(spread(scores[typical]), 1)
         widths = np.diff(starts, append=bands)
         scores *= np.abs(sums) > _FAINTEST * pixels[:, None] * widths
         group, run = np.unravel_index(scores.argmax(), scores.shape)

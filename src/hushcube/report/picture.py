@@ -30,7 +30,7 @@ def save_picture(
     if not len(change.numbers):
         raise InputError("there is nothing to draw: every band is bad, constant or missing")
     if band is None:
-        band = int(change.numbers[measure_residual(change).by_change()[0]])
+        band = int(change.numbers[measure_residual(change).most_changed()])
     elif band not in change.numbers:
         raise OptionError(f"band {band} is bad or absent: choose a good one below {cube.shape[2]}")
     samples = change.read(View.of_scene(cube.shape, _MOST_PIXELS), [band])

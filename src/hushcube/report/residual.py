@@ -20,9 +20,9 @@ class Residual:
     # The correlation of each sample with the next one down, and with the next one across.
     neighbours: Floats
 
-    def by_change(self) -> Array:
-        """The bands, beginning with the one that changed most for its contrast."""
-        return np.argsort(-ratio(self.size, self.contrast), kind="stable")
+    def most_changed(self) -> int:
+        """The place of the band that changed most for its contrast."""
+        return int(np.argmax(ratio(self.size, self.contrast)))
 
 
 def measure_residual(change: Change) -> Residual:

@@ -41,7 +41,7 @@ def run_study(
                     log.info("run %d of %d: %s", sum(map(len, histories.values())) + 1, total, name)
                 record = train(settings, folder / "runs" / name, device=device, progress=progress)
                 histories[arm][seed] = record.history
-                noise = parse_noise(record.meant(settings).noise).terms
+                noise = parse_noise(record.as_begun(settings).noise).terms
                 if meanings.setdefault(settings.noise, noise) != noise:
                     raise OutputError(
                         f"{folder} holds runs from before {settings.noise} was clipped, which "

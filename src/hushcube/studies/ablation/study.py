@@ -10,12 +10,12 @@ from typing import Any
 from hushcube.errors import InputError, OptionError
 from hushcube.learn import Settings, make_settings
 from hushcube.learn.augment import Copy, Policy, parse_augmentation
+from hushcube.learn.settings import PATHS
 
 FORMAT_VERSION = 1
 MOST_RUNS = 2000
 
 _KEYS = {"format": int, "title": str, "seeds": list, "train": dict, "grid": dict}
-_PATHS = ("cubes", "noisy", "validation", "init")
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def _located(options: dict[str, Any], folder: Path) -> dict[str, Any]:
         return str(folder / Path(value).expanduser()) if isinstance(value, str) else value
 
     return {
-        key.replace("-", "_"): place(value) if key in _PATHS and value != "shipped" else value
+        key.replace("-", "_"): place(value) if key in PATHS and value != "shipped" else value
         for key, value in options.items()
     }
 
