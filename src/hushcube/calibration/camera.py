@@ -1,4 +1,4 @@
-"""What the references say of each element, and the calibrated view of a scene.
+"""What the dark and white references say of each detector element.
 
 An element reads ``dark + response * reflectance``, with noise of variance
 ``read_noise + shot_gain * response * reflectance``.
@@ -15,8 +15,8 @@ from hushcube.calibration.foreign import has_pattern, smooth_if_foreign
 from hushcube.calibration.frames import Frames, summarise_frames
 from hushcube.calibration.mean_frame import denoised_mean
 from hushcube.calibration.references import LINES, files_of, fit_references, open_reference
-from hushcube.containers import is_lazy
-from hushcube.cube import Array, Cube, Floats, Raster
+from hushcube.calibration.view import calibrated_view
+from hushcube.cube import Cube, Floats
 from hushcube.errors import InputError
 from hushcube.formats.originals import derived
 
@@ -28,6 +28,7 @@ _BRIGHTER = 3
 _UNSTEADY = 0.02
 # Of the white's level: frames that vary by more than this beyond their noise do not either.
 _UNEVEN = 0.03
+# Adjacent detectors whose noise correlates by less count as independent.
 _SHARED_NOISE = 0.1
 
 
@@ -74,16 +75,18 @@ class Camera:
         unlit, lit = frames.get("dark"), frames.get("white")
         blank = np.zeros((scene.shape[1 - axis], scene.shape[2]))
         offset, dark_error = _mean(unlit) if unlit else (blank, blank)
-        response, white_error = _response(lit, unlit, offset) if lit else (offset * 0 + 1, blank)
+        unity = np.where(np.isnan(offset), np.nan, 1.0)
+        response, white_error = _response(lit, unlit, offset) if lit else (unity, blank)
         read_noise, shot_gain = unlit.noise if unlit else None, None
         if lit and lit.noise is not None and read_noise is not None:
             light = np.ma.masked_invalid(response).mean(axis=0).filled(np.nan)
             shot_gain = np.maximum(lit.noise - read_noise, 0) / light
+            # The white's error is known for the mean light, and grows with each element's own.
             share = (read_noise + shot_gain * response) / (lit.noise + 1e-30)
             white_error = white_error * np.nan_to_num(share)
         for name, one in frames.items():
             _warn_if_unsteady(name, one, response if one is lit else None)
-        # The references' noise is a pattern that no scene has.
+        # References that show only their own noise would pass for foreign with any scene.
         patterned = all(one.count > 1 for one in frames.values()) and has_pattern(
             lit or frames["dark"]
         )
@@ -122,10 +125,7 @@ class Camera:
     def calibrate(self, scene: Cube) -> Cube:
         """The scene in float32, with NaN where it is missing. Samples are read when sliced."""
         dark, response = (np.expand_dims(part, self.axis) for part in (self.dark, self.response))
-        data: Raster = _Calibrated(scene.data, dark, response, scene.nodata)
-        if is_lazy(scene.data):
-            data = _calibrated(scene.data, dark, response, scene.nodata)
-        scaling = ("offset values", *(("gain values", "scale factor") * self.reflectance))
+        scaling = ("offset values", *(("gain values", "scale factor") if self.reflectance else ()))
         source = derived(scene).source
         if source and scene.source:
             source = replace(source, files=source.files + self.files, mask=scene.source.mask)
@@ -134,7 +134,7 @@ class Camera:
         incomplete = scene.nodata is not None or np.isnan(self.response).any()
         return replace(
             scene,
-            data=data,
+            data=calibrated_view(scene.data, dark, response, scene.nodata),
             nodata=np.nan if incomplete else None,
             gains=None if self.reflectance else scene.gains,
             offsets=None,
@@ -181,45 +181,6 @@ def _warn_if_unsteady(name: str, frames: Frames, response: Floats | None) -> Non
         log.warning(
             "The lines of the %s reference differ by more than noise, and one mean line stands "
             "for them all. Crop it to the lines that show the %s alone.",
-            *(name, "white tile" if name == "white" else "dark"),
+            name,
+            "white tile" if name == "white" else "dark",
         )
-
-
-def _calibrated(stored: Any, dark: Floats, response: Floats, nodata: float | None) -> Any:
-    """Of a NumPy or a Dask array."""
-    exact = np.result_type(stored.dtype, np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):
-        dark, response = (part.astype(exact, copy=False) for part in (dark, response))
-        values = (stored.astype(exact, copy=False) - dark) / response
-        if nodata is not None:
-            values = np.where(stored == float(nodata), np.nan, values)
-        return values.astype(np.float32, copy=False)
-
-
-@dataclass(frozen=True, eq=False)
-class _Calibrated:
-    """A ``Raster``. ``dark`` and ``response`` are one line long."""
-
-    stored: Raster
-    dark: Floats
-    response: Floats
-    nodata: float | None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.stored.shape)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32)
-
-    def __getitem__(self, key: Any, /) -> Array:
-        exact = np.result_type(self.stored.dtype, np.float32)
-        dark, response = (
-            np.broadcast_to(line.astype(exact), self.shape)[key]
-            for line in (self.dark, self.response)
-        )
-        return np.asarray(_calibrated(np.asarray(self.stored[key]), dark, response, self.nodata))
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:, :], dtype)

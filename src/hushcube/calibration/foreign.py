@@ -19,10 +19,10 @@ _FEWEST_DETECTORS, _FEWEST_LINES = 16, 8
 _SPAN = 41
 # A scene from the same detectors holds all of the pattern; one that holds less than this, none.
 _LEAST_SHARE = 0.3
-# What the differences do to white noise: its variance, and the standard error of its mean.
-_STENCIL_POWER, _STENCIL = 12, 2
-# Noise alone has a mean size of 0.8 standard deviations.
-_PLAINLY = 1.2
+# The differences multiply the variance of white noise, and the standard error of a mean, by these.
+_VARIANCE_GAIN, _ERROR_GAIN = 12, 2
+# In standard deviations of the noise, whose own mean size is 0.8.
+_LEAST_PATTERN = 1.2
 
 
 def smooth_if_foreign(
@@ -48,19 +48,21 @@ def smooth_if_foreign(
     if not usual.any():
         return None
     held = left[usual] * np.sign(pattern[usual])
-    chance = normal_limit(1) * _STENCIL * held.std() / np.sqrt(len(held))
+    chance = normal_limit(1) * _ERROR_GAIN * held.std() / np.sqrt(len(held))
     return smooth if held.mean() + chance < _LEAST_SHARE * np.abs(pattern[usual]).mean() else None
 
 
 def has_pattern(frames: Frames) -> bool:
     """Whether the mean frame is plainly rougher than its noise, which one frame cannot show."""
     rough = np.ma.masked_invalid(_roughness(frames.mean))
-    noise = np.sqrt(_STENCIL_POWER * frames.error[1:])
-    return bool(noise.any() and rough.count() and np.abs(rough).mean() > _PLAINLY * noise.mean())
+    noise = np.sqrt(_VARIANCE_GAIN * frames.error[1:])
+    return bool(
+        noise.any() and rough.count() and np.abs(rough).mean() > _LEAST_PATTERN * noise.mean()
+    )
 
 
 def _roughness(frame: Floats) -> Floats:
-    """From detector to detector and from band to band, where a scene has least."""
+    """Differences between detectors and between bands, which leave little of a scene."""
     return np.diff(np.diff(frame, 2, axis=0), axis=1)
 
 

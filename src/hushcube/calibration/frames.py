@@ -11,8 +11,8 @@ from hushcube.cube import Array, Flags, Floats
 from hushcube.stats.limits import ratio_limit, spaced
 from hushcube.tiling.windows import STRIP_SAMPLES
 
-# The median of so many frames says what a frame should read.
-_GUIDES = 11
+# The median of so many evenly spread frames says what a frame should read.
+_SAMPLED_FRAMES = 11
 _FEWEST_FRAMES = 5
 # In standard deviations. Further off lie cosmic rays, lost frames, and the edge of the tile.
 _OUTLIER = 7
@@ -52,11 +52,11 @@ class Frames:
 
 def summarise_frames(reference: Reference) -> Frames:
     count = reference.length
-    guides = np.concatenate(
-        [reference.frames(at, at + 1) for at in spaced(np.arange(count), _GUIDES)]
+    sample = np.concatenate(
+        [reference.frames(at, at + 1) for at in spaced(np.arange(count), _SAMPLED_FRAMES)]
     )
-    centre, reach = _expected(guides)
-    top = _ceiling(guides)
+    centre, reach = _expected(sample)
+    top = _ceiling(sample)
     total, kept, squares, valid, high, steps, pairs = np.zeros((7, *centre.shape))
     step = max(STRIP_SAMPLES // 4 // centre.size, 8)
     for start in range(0, count, step):
@@ -77,8 +77,8 @@ def summarise_frames(reference: Reference) -> Frames:
         centre + shift,
         np.maximum(squares - valid * shift**2, 0) / np.maximum(valid - 1, 1),
         _band_noise(steps / 2, pairs * ~saturated) if count > 1 else None,
-        _correlation(guides),
-        _is_steady(guides),
+        _correlation(sample),
+        _is_steady(sample),
         saturated,
         float(1 - kept.sum() / max(valid.sum(), 1)),
     )
@@ -90,41 +90,41 @@ def is_full_scale(value: float) -> bool:
     return value in counts | {2**16 - 2**spare for spare in range(1, 9)}
 
 
-def _expected(guides: Floats) -> tuple[Floats, Floats]:
+def _expected(sample: Floats) -> tuple[Floats, Floats]:
     """Each element's median, and in each band how far from it a sample may lie."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        centre = (np.nanmedian if np.isnan(guides).any() else np.median)(guides, axis=0)
+        centre = (np.nanmedian if np.isnan(sample).any() else np.median)(sample, axis=0)
         # The detectors that get most light are the noisiest, and set the limit for all.
-        sizes = np.nanquantile(np.sort(np.abs(guides - centre), axis=0)[len(guides) // 2], 0.9, 0)
+        sizes = np.nanquantile(np.sort(np.abs(sample - centre), axis=0)[len(sample) // 2], 0.9, 0)
     # Too few frames cannot outvote one, and most samples of a quiet camera equal their median.
-    reach = np.where((sizes > 0) & (len(guides) >= _FEWEST_FRAMES), _OUTLIER * sizes, np.inf)
+    reach = np.where((sizes > 0) & (len(sample) >= _FEWEST_FRAMES), _OUTLIER * sizes, np.inf)
     return centre, reach
 
 
-def _ceiling(guides: Floats) -> float:
+def _ceiling(sample: Floats) -> float:
     """The count at which the camera saturates; infinite if these frames do not show it."""
-    values = guides[np.isfinite(guides)]
+    values = sample[np.isfinite(sample)]
     if not len(values):
         return np.inf
     top = values.max()
     below = values[values < top]
     at_top, beside = len(values) - len(below), np.count_nonzero(below == below.max(initial=-np.inf))
-    noisy = bool((guides[0] != guides[-1])[np.isfinite(guides[0])].any())
+    noisy = bool((sample[0] != sample[-1])[np.isfinite(sample[0])].any())
     piled = noisy and at_top > beside + 3 * np.sqrt(beside) + 3
     return float(top) if piled or is_full_scale(top) else np.inf
 
 
-def _correlation(guides: Floats) -> float:
-    steps = np.nan_to_num(np.diff(guides, axis=0))
+def _correlation(sample: Floats) -> float:
+    steps = np.nan_to_num(np.diff(sample, axis=0))
     # Signs, since a few blinking elements would outweigh all others (Sheppard's formula).
     signs = np.sign(steps - steps.mean(axis=1, keepdims=True))
     products = signs[:, 1:] * signs[:, :-1]
     return float(np.sin(np.pi / 2 * products.sum() / max(products.size, 1)))
 
 
-def _is_steady(guides: Floats) -> bool:
+def _is_steady(sample: Floats) -> bool:
     """Fisher's test: the means of the lines differ no more than their elements' noise explains."""
-    errors = np.nan_to_num(guides - guides.mean(axis=0))
+    errors = np.nan_to_num(sample - sample.mean(axis=0))
     count, detectors, bands = errors.shape
     between, within = np.mean(errors.mean(axis=1) ** 2, axis=0), np.mean(errors**2, axis=(0, 1))
     if count < _FEWEST_FRAMES or not within.any():

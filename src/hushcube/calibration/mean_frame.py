@@ -47,12 +47,14 @@ def _noise_in(values: Floats) -> Floats:
     """The expected white noise of variance 1, by octaves across the detectors and the bands."""
     waves = fft.dct(values, axis=0, norm="ortho")
     edges = np.unique(np.geomspace(1, len(waves), int(np.log2(len(waves))) + 1).round()).astype(int)
-    noise, finer, response = np.zeros_like(waves), waves, np.eye(1, 257, 128)[0]
+    # Each scale's response to an impulse says how much of the noise it passes.
+    impulse = np.eye(1, 257, 128)[0]
+    noise, finer, response = np.zeros_like(waves), waves, impulse
     for scale in range(_SCALES + 1):
         width, last = 0.8 * 2**scale, scale == _SCALES or 2**scale > waves.shape[1] / 2
         coarser, blurred = (
-            ndimage.gaussian_filter1d(part, width) * (not last)
-            for part in (waves, np.eye(1, 257, 128)[0])
+            np.zeros_like(part) if last else ndimage.gaussian_filter1d(part, width)
+            for part in (waves, impulse)
         )
         detail, expected = finer - coarser, np.sum((response - blurred) ** 2)
         for low, high in pairwise(edges):

@@ -23,7 +23,7 @@ LINES = ("columns", "rows")
 # The side of the piece in which the direction of the pattern is sought.
 _PROBED = 64
 # The pattern must be so much stronger along the rows to overrule the usual columns.
-_PLAINLY = 2
+_ROWS_MARGIN = 2
 _EXPOSURE = re.compile(r"tint\d?|shutter|(exposure|integration)([ _]?time)?( ?\(.*\))?")
 
 _NUMBER = re.compile(r"\d*\.?\d+(e[-+]?\d+)?", re.IGNORECASE)
@@ -132,7 +132,7 @@ def _repeats_along_rows(cube: Cube, only_way: bool) -> bool:
     along_columns, along_rows = (
         np.mean(np.diff(fine.mean(axis=axis), axis=0) ** 2) * fine.shape[axis] for axis in (0, 1)
     )
-    return bool(along_rows > _PLAINLY * along_columns)
+    return bool(along_rows > _ROWS_MARGIN * along_columns)
 
 
 def _check_settings(name: str, cube: Cube, scene: Cube) -> None:

@@ -1,49 +1,31 @@
 """Measure the results for one case: against its reference, or failing that, by the residual."""
 
 import logging
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from hushcube import metrics
 from hushcube.cube import Cube, Floats
 from hushcube.errors import InputError
-from hushcube.formats import write
 from hushcube.pipeline import survey
 from hushcube.report.change import Change
 from hushcube.report.residual import measure_residual
 from hushcube.studies.comparison.album import Album, Choices
 from hushcube.studies.comparison.cases import Case
-from hushcube.studies.comparison.contenders import Contender, unused_name
+from hushcube.studies.comparison.contenders import Contender
+from hushcube.studies.comparison.output import EstimateFolder
 from hushcube.studies.comparison.own import describe_failure
 from hushcube.studies.comparison.results import CLEAN, NOISY, Trial
 
 log = logging.getLogger(__name__)
 
 
-class Shelf:
-    """Saves the cubes of one case, each under a file name of its own."""
-
-    def __init__(self, root: Path, folder: Path, format: str) -> None:
-        self._root, self._folder, self._format = root, folder, format
-        folder.mkdir(parents=True)
-
-    def put(self, label: str, cube: Cube) -> str:
-        """Returns the path within the output folder."""
-        name = unused_name(file_name(label), [path.stem for path in self._folder.iterdir()])
-        write(path := self._folder / f"{name}.{self._format}", cube)
-        return path.relative_to(self._root).as_posix()
-
-
-def file_name(*parts: str) -> str:
-    return "_".join(re.sub(r"[^\w.]+", "-", part[:40]).strip(".-") or "-" for part in parts)
-
-
 class Judge:
-    def __init__(self, case: Case, choices: Choices, clips: bool, shelf: Shelf | None) -> None:
-        self._case, self._clips, self._shelf = case, clips, shelf
+    def __init__(
+        self, case: Case, choices: Choices, clips: bool, folder: EstimateFolder | None
+    ) -> None:
+        self._case, self._clips, self._folder = case, clips, folder
         self._blank = Trial(case.name, case.noise, case.seed, NOISY)
         noisy, self.baseline = np.asarray(case.noisy.data), list[Trial]()
         if case.clean is None:
@@ -56,8 +38,8 @@ class Judge:
             scores = metrics.score(noisy, case.clean, 1)
             self.album = Album(case, choices, 10 ** (-scores.psnr / 20))
             trial = replace(self._blank, values=scores.summary(), scores=scores)
-            if shelf:
-                shelf.put(CLEAN, replace(case.noisy, data=case.clean))
+            if folder:
+                folder.save(CLEAN, replace(case.noisy, data=case.clean))
             self.baseline.append(self._keep(trial, noisy))
 
     def run(self, contender: Contender, warm_up: bool) -> Trial:
@@ -79,9 +61,9 @@ class Judge:
 
     def _keep(self, trial: Trial, estimate: Floats) -> Trial:
         self.album.add(trial.marked, estimate, trial.scores)
-        if self._shelf is None:
+        if self._folder is None:
             return trial
-        saved = self._shelf.put(trial.method, replace(self._case.noisy, data=estimate))
+        saved = self._folder.save(trial.method, replace(self._case.noisy, data=estimate))
         return replace(trial, file=saved)
 
     def _residual_values(self, estimate: Floats) -> dict[str, float]:

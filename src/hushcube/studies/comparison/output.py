@@ -1,6 +1,7 @@
 """The folder of a comparison. Nothing appears there before the comparison has ended."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,8 @@ from pathlib import Path
 
 from hushcube.cube import Cube
 from hushcube.errors import OutputError
-from hushcube.formats import atomic
+from hushcube.formats import atomic, write
+from hushcube.studies.comparison.contenders import unused_name
 from hushcube.studies.comparison.results import Comparison
 
 FIGURES, ESTIMATES = "figures", "estimates"
@@ -19,6 +21,24 @@ _TABLES = {
     "results.tex": Comparison.as_latex,
     "results.json": Comparison.as_json,
 }
+
+
+class EstimateFolder:
+    """Saves the cubes of one case, each under a file name of its own."""
+
+    def __init__(self, root: Path, folder: Path, format: str) -> None:
+        self._root, self._folder, self._format = root, folder, format
+        folder.mkdir(parents=True)
+
+    def save(self, label: str, cube: Cube) -> str:
+        """Returns the path within the output folder."""
+        name = unused_name(file_name(label), [path.stem for path in self._folder.iterdir()])
+        write(path := self._folder / f"{name}.{self._format}", cube)
+        return path.relative_to(self._root).as_posix()
+
+
+def file_name(*parts: str) -> str:
+    return "_".join(re.sub(r"[^\w.]+", "-", part[:40]).strip(".-") or "-" for part in parts)
 
 
 @contextmanager

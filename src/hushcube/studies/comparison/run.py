@@ -14,8 +14,14 @@ from hushcube.noise.notation import parse_gapless_noise
 from hushcube.studies.comparison.album import Choices
 from hushcube.studies.comparison.cases import Subject
 from hushcube.studies.comparison.contenders import Methods, as_contenders, unused_name
-from hushcube.studies.comparison.judge import Judge, Shelf, file_name
-from hushcube.studies.comparison.output import ESTIMATES, FIGURES, drafted
+from hushcube.studies.comparison.judge import Judge
+from hushcube.studies.comparison.output import (
+    ESTIMATES,
+    FIGURES,
+    EstimateFolder,
+    drafted,
+    file_name,
+)
 from hushcube.studies.comparison.protocol import SCALES, Protocol, find_protocol
 from hushcube.studies.comparison.results import Comparison
 
@@ -105,11 +111,11 @@ def compare(
         for done, case in enumerate(cases):
             if first_seed := case.seed in (None, seeds[0]):
                 stems.append(unused_name(file_name(case.name, case.noise), stems))
-            shelf = None
+            saved = None
             if draft and estimates:
                 folder = draft / ESTIMATES / stems[-1] / f"seed{case.seed or 0}"
-                shelf = Shelf(draft, folder, estimates)
-            judge = Judge(case, choices, rules.clips_estimates, shelf)
+                saved = EstimateFolder(draft, folder, estimates)
+            judge = Judge(case, choices, rules.clips_estimates, saved)
             comparison.trials += judge.baseline
             for turn, contender in enumerate(contenders):
                 stage = f"{contender.label} on {case.name}"
