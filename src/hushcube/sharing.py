@@ -94,7 +94,7 @@ def _noise_model(captures: list[_Capture], centre: Floats) -> tuple[Floats, Floa
     rise = weights @ (spread * growth + heights * (noise - variance))
     slope = np.maximum(rise, 0) / (weights @ (spread + heights**2) + variance + 1e-300)
     change = np.median(slope * np.sqrt(weights @ (spread + heights**2)) / (variance + 1e-300))
-    return variance, slope * (change > _LEAST_CHANGE)
+    return variance, slope if change > _LEAST_CHANGE else np.zeros_like(slope)
 
 
 def _spanning_basis(

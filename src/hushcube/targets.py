@@ -51,13 +51,13 @@ def protect_targets(signatures: Floats, found: Estimate) -> Targets:
     moments = Moments.pooled(Moments.of(tile.spectra(tile.values)) for tile in sample)
     # A material replaces the background where a gas adds to it, so its filter involves the mean.
     mean = moments.mean + scene.units.offset / scene.units.scale
-    # It has a level in most bands: in the cube's units, or beside a background as steep as water.
-    material = _level(signatures) | _level(signatures / (np.abs(mean) + sigma))
+    # A material is bright in most bands: as stored, or relative to a background as steep as water.
+    material = _is_broad(signatures) | _is_broad(signatures / (np.abs(mean) + sigma))
     axes = _span(white - np.outer(mean / sigma, material))
-    covariance = moments.covariance / np.outer(sigma, sigma)
-    filters = np.linalg.solve(covariance + 1e-6 * np.eye(bands), axes)
+    covariance = moments.covariance / np.outer(sigma, sigma) + 1e-6 * np.eye(bands)
+    filters = np.linalg.solve(covariance, axes)
     filters = filters @ np.linalg.inv(axes.T @ filters)
-    plain = np.linalg.solve(covariance + 1e-6 * np.eye(bands), white)
+    plain = np.linalg.solve(covariance, white)
     kept = _span(np.column_stack([white, plain, filters]))
     parts = (
         filters / sigma[:, None],
@@ -69,7 +69,7 @@ def protect_targets(signatures: Floats, found: Estimate) -> Targets:
     return Targets(*(part.astype(np.float32) for part in parts))
 
 
-def _level(spectra: Floats) -> Flags:
+def _is_broad(spectra: Floats) -> Flags:
     return np.asarray(np.median(spectra, axis=1) > 0.1 * np.abs(spectra).max(axis=1))
 
 

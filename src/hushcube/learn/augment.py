@@ -50,8 +50,8 @@ class Augmentation(ABC):
         Args:
             noisy: The network's input.
             clean: Its target.
-            sigma: Deviation of the noise, if the loss needs it. The result has that of the
-                new input, which is zero where the noise is gone.
+            sigma: The noise's standard deviation, if the loss needs it. The result has that of
+                the new input, which is zero where the noise is gone.
             rng: Replaces the augmentation's own generator for this call.
             chosen: Flags for the samples to change, in place of the draw with ``p``.
         """

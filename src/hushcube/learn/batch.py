@@ -14,7 +14,7 @@ class Batch(NamedTuple):
     # True where an augmentation put something else in place of the noisy input:
     # (n, 1, rows, cols), or (n, bands, rows, cols) if each band has its own mask.
     mask: Tensor | None = None
-    # Deviation of the Gaussian noise in the input; broadcasts against it.
+    # Standard deviation of the Gaussian noise in the input; broadcasts against it.
     sigma: Tensor | None = None
 
     def to(self, device: torch.device) -> "Batch":

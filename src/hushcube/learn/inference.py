@@ -41,8 +41,8 @@ class Denoiser:
 
     @property
     def halo(self) -> int | None:
-        watched = self.scaling is not None and self.scaling.watched_sigma is not None
-        return self.network.halo if self.network.local and not watched else None
+        probed = self.scaling is not None and self.scaling.probed_sigma is not None
+        return self.network.halo if self.network.local and not probed else None
 
     def __call__(self, tile: Floats) -> Floats:
         with _one_at_a_time:

@@ -18,7 +18,7 @@ _UNIT_SCALE = (0.1, 1.5)
 # Rows, columns and bands over which risk is estimated, and the leeway that chance needs there.
 _RISK_WINDOW = (5, 5, 9)
 _LEEWAY = 1.2
-# The size of the probe, in deviations of the noise.
+# The size of the probe, in standard deviations of the noise.
 _PROBE = 0.2
 
 
@@ -28,14 +28,14 @@ class Scaling:
 
     offset: Floats
     gain: Floats
-    # The noise as the network sees it, if the signal is then stronger than any that it knows.
-    watched_sigma: Floats | None = None
+    # The scaled noise, given only where the scaled signal is stronger than any seen in training.
+    probed_sigma: Floats | None = None
 
     def apply(self, denoise: Callable[[Floats], Floats], tile: Floats) -> Floats:
         scaled = (tile - self.offset) * self.gain
         removed = scaled - denoise(scaled)
-        if self.watched_sigma is not None:
-            removed *= _safe_share(denoise, scaled, removed, self.watched_sigma)
+        if self.probed_sigma is not None:
+            removed *= _safe_share(denoise, scaled, removed, self.probed_sigma)
         return tile - removed / self.gain
 
 
@@ -73,10 +73,10 @@ def find_scaling(statistics: Statistics, calibration: Calibration | None) -> Sca
         gain = np.clip(level, seen.sigma_low, seen.sigma_high) / sigma
     offset = _offset(low - seen.floor / gain, high - seen.ceiling / gain, sigma)
     too_strong = ((high - offset) * gain > seen.ceiling + (seen.ceiling - seen.floor) / 2).any()
-    watched = (
+    probed_sigma = (
         (sigma * gain).astype(np.float32) if too_strong and seen.white and seen.sigma_high else None
     )
-    return Scaling(offset.astype(np.float32), gain.astype(np.float32), watched)
+    return Scaling(offset.astype(np.float32), gain.astype(np.float32), probed_sigma)
 
 
 def _offset(above_floor: Floats, above_ceiling: Floats, sigma: Floats) -> Floats:

@@ -18,7 +18,7 @@ Predictor = Callable[[Tensor], Tensor]
 class Calibration:
     """What a network saw in training, in its own units, so that other cubes can be made alike."""
 
-    # Least and greatest deviation of the noise in a band.
+    # Least and greatest standard deviation of the noise in a band.
     sigma_low: float
     sigma_high: float
     # Least and greatest clean value.

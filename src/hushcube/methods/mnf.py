@@ -55,7 +55,7 @@ def plan(
         kept = variances - 1 >= (1 if snr is None else snr)
         if snr is None:
             # A sample's texture is not the scene's, so a cut measured on one gets no allowance.
-            allowed = ERROR_ALLOWED * (statistics.sample[0].shape == statistics.shape)
+            allowed = ERROR_ALLOWED if statistics.sample[0].shape == statistics.shape else 0.0
             spared = _spare_signal(kept, variances * np.sum(synthesis**2, axis=0), allowed)
             if noise is None and measured is not None and (spared != kept).any():
                 # Texture is then mixed into every component, and no cut parts it from the noise.

@@ -17,7 +17,7 @@ from hushcube.tensor.ranks import colour
 log = logging.getLogger(__name__)
 
 RANKS_TRIED = (1, 2, 3, 4, 6, 9, 14, 20, 30, 45, 67, 100, 150, 225, 340)
-# A residual passes as white up to this colour.
+# A residual passes as white up to this many times the correlation of white noise.
 WHITE = 1.1
 # A fit that leaves this many times the noise's variance is further from the truth than the input.
 HARMFUL = 2.0
@@ -38,7 +38,8 @@ def plan(
     Args:
         rank: The number of terms; lower is smoother. By default the first of a rising series
             whose residual looks white, or else the whitest.
-        max_iter: The most sweeps of alternating least squares at each rank.
+        max_iter: The most sweeps of alternating least squares at each rank. Where most of the
+            spectrum's directions hold only noise, twice as many run on the others.
         tol: Stop when a sweep lowers the squared error by less than this fraction.
         seed: Seeds the start of the sweeps.
     """

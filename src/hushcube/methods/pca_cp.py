@@ -47,8 +47,10 @@ def plan(
         components: How many components form the principal group. By default chosen from the
             cube, or 3 with ``ranks``.
         ranks: CP ranks of the principal and the minor group, like 240,22, for the paper's plain
-            algorithm. Lower is smoother; a minor rank of 0 drops that group.
-        max_iter: The most sweeps of alternating least squares, with ``ranks``.
+            algorithm, which fits the two side by side. Lower is smoother; a minor rank of 0 drops
+            that group.
+        max_iter: The most sweeps of alternating least squares, with ``ranks``. Where most of a
+            group's directions hold only noise, twice as many run on the others.
         tol: Stop when a sweep lowers the squared error by less than this fraction, with ``ranks``.
         seed: Seeds the start of the sweeps, with ``ranks``.
     """

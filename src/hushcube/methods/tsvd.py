@@ -32,8 +32,8 @@ def plan(
             patches, and is much slower.
         rank: Keep this many singular values in each slice of the global form; lower is smoother.
             By default each is shrunk by the amount that is best for the noise level.
-        threshold: Subtract this many noise deviations from each singular value of the global
-            form instead; higher is smoother.
+        threshold: Subtract this many standard deviations of the noise from each singular value of
+            the global form instead; higher is smoother.
         patch: The side of a patch of the nonlocal form, in pixels.
         stack: How many similar patches the nonlocal form filters together.
     """
@@ -41,7 +41,7 @@ def plan(
     require("threshold", threshold, 0)
     require("patch", patch, 2, 12)
     require("stack", stack, 2, 200)
-    if (form == "nonlocal") + (rank is not None) + (threshold is not None) > 1:
+    if [form == "nonlocal", rank is not None, threshold is not None].count(True) > 1:
         raise OptionError("form=nonlocal, rank and threshold exclude each other: give only one")
     if rank is not None:
         return Blockwise(partial(filter_tsvd, gain=partial(keep_leading, rank)), side=None)

@@ -20,7 +20,7 @@ STRENGTH = 0.655
 
 
 def filter_patches(patch: int, count: int, noisy: Floats) -> Floats:
-    """Filter a cube whose noise has deviation 1."""
+    """Filter a cube whose noise has a standard deviation of 1."""
     rows, cols, _ = noisy.shape
     patch = min(patch, rows, cols)
     estimate = noisy

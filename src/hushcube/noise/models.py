@@ -89,19 +89,19 @@ class SceneNoise:
         self.swath = Swath(shape[0], shape[1])
         # Each gives a factor of the noise's level for the pixels of some rows.
         self.levels: list[Callable[[slice], Floats]] = []
-        self._deck = rng.permutation(shape[2])
+        self._band_order = rng.permutation(shape[2])
         self._top = 0
         self._effects = [
             term.start(self, np.random.default_rng(rng.integers(2**63)))
             for term in sorted(terms, key=lambda term: term.stage)
         ]
 
-    def deal_bands(self, share: float) -> Array:
+    def take_bands(self, share: float) -> Array:
         """Bands for a fault. None gets a second fault until every band has one."""
-        count = max(int(share * len(self._deck) + _SLACK), 1) if share else 0
-        dealt = self._deck[:count]
-        self._deck = np.roll(self._deck, -count)
-        return dealt
+        count = max(int(share * len(self._band_order) + _SLACK), 1) if share else 0
+        taken = self._band_order[:count]
+        self._band_order = np.roll(self._band_order, -count)
+        return taken
 
     def level(self, rows: slice) -> Floats | float:
         """What the standard deviation of Gaussian and shot noise is multiplied by in these rows."""
@@ -148,7 +148,7 @@ class Poisson(Term):
 
 @dataclass(frozen=True)
 class Gaussian(Term):
-    """Additive noise of one deviation, blurred over ``spatial`` pixels and ``spectral`` bands."""
+    """Additive noise of one level, blurred over ``spatial`` pixels and ``spectral`` bands."""
 
     sigma: Level
     spatial: float = 0.0
@@ -174,7 +174,7 @@ class Gaussian(Term):
 
 @dataclass(frozen=True)
 class Bandwise(Gaussian):
-    """Gaussian noise whose deviation is drawn afresh for each band."""
+    """Gaussian noise whose standard deviation is drawn afresh for each band."""
 
     per_band = True
 
@@ -221,7 +221,7 @@ def _faulty_lines(
     """Flags (1, cols, bands) for columns or (rows, 1, bands) for rows, afresh in each band."""
     total = scene.shape[1 if along == "columns" else 0]
     faulty = np.zeros((total, scene.shape[2]), bool)
-    for band in scene.deal_bands(bands):
+    for band in scene.take_bands(bands):
         faulty[rng.permutation(total)[: lines.draw_part(rng, total)], band] = True
     return faulty[None] if along == "columns" else faulty[:, None]
 
@@ -283,7 +283,7 @@ class Impulses(Term):
     stage = Stage.IMPULSES
 
     def start(self, scene: SceneNoise, rng: Generator) -> Effect:
-        bands = scene.deal_bands(self.bands)
+        bands = scene.take_bands(self.bands)
         density = self.density.draw(rng, len(bands)).astype(np.float32)
 
         def effect(strip: Floats, rows: slice) -> None:
@@ -319,7 +319,7 @@ class Clip(Term):
 
 class Noisy(NamedTuple):
     data: Floats
-    # The deviation of the Gaussian part in each band; None without one, or where the level varies.
+    # Each band's Gaussian standard deviation; None without one, or where the level varies.
     sigma: Floats | None
 
 

@@ -45,7 +45,7 @@ MOST_TERMS = 32
 # The least and the most that each number may be, and what to say when it is not.
 _SCALE = (0.0, 2.0, "levels are on a scale of 0 to 1, so write 50 in 255 as 50/255")
 _SHARE = (0.0, 1.0, "it is a share, such as 0.3 or 1/3")
-_WIDTH = (0.0, 16.0, "it is the deviation of a blur, in pixels or bands")
+_WIDTH = (0.0, 16.0, "it is the standard deviation of a blur, in pixels or bands")
 _LIMITS = {
     "sigma": _SCALE,
     "offset": _SCALE,

@@ -89,8 +89,8 @@ def _story(change: Change, survey: Survey, notes: Sequence[str], filled: bool) -
 def _rebuilt(samples: Samples, bad_bands: list[int]) -> list[int]:
     """The bad bands that did not come back as they were."""
     before, after, state = (layer[..., bad_bands] for layer in samples)
-    # A change of type may round a value.
-    rounded = before.dtype.kind == "f" != after.dtype.kind
+    # Storing floats as integers rounds them.
+    rounded = before.dtype.kind == "f" and after.dtype.kind != "f"
     with np.errstate(invalid="ignore", over="ignore"):
         same = np.isclose(before, after, rtol=1e-6, atol=1 if rounded else 0)
     changed = (state == NONE_BEFORE) | ((state == 0) & ~same)

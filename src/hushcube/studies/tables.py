@@ -30,7 +30,7 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]], labels:
     """Aligned, so that it reads well as it is. Columns after the first ``labels`` are numbers."""
     lines = [[markdown_text(cell) for cell in line] for line in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    rule = ["-" * (width - 1) + "-:"[place >= labels] for place, width in enumerate(widths)]
+    rule = [("" if at < labels else ":").rjust(width, "-") for at, width in enumerate(widths)]
     padded = [
         [
             cell.ljust(width) if place < labels else cell.rjust(width)

@@ -54,7 +54,7 @@ class CBDNet(Network):
         return 4 * (7 * self.width + 7 * bands)
 
     def _estimates(self, noisy: Tensor) -> tuple[Tensor, Tensor]:
-        """The clean image, and the deviation of the noise at each sample."""
+        """The clean image, and the standard deviation of the noise at each sample."""
         require_bands("cbdnet", self.bands, noisy.shape[1])
         rows, cols = noisy.shape[2:]
         padded = mirrored_to(mirrored_to(noisy, 2, 4), 3, 4)

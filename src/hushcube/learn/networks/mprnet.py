@@ -46,7 +46,8 @@ class _Encoder(nn.Module):
         super().__init__()
         self.levels = nn.ModuleList(_blocks(width, slope) for width in widths)
         self.down = nn.ModuleList(_resize(widths[i], widths[i + 1], 0.5) for i in range(2))
-        self.fusion = nn.ModuleList(_conv(width, width, 1) for width in widths * 2 * fusing)
+        fused = widths * 2 if fusing else []
+        self.fusion = nn.ModuleList(_conv(width, width, 1) for width in fused)
 
     def forward(self, features: Tensor, earlier: Levels | None = None) -> Levels:
         """``earlier`` is the first stage's encoder levels followed by its decoder levels."""

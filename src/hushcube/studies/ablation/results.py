@@ -29,7 +29,8 @@ def write_results(study: Study, histories: Histories, folder: Path) -> str:
     seeds = ", ".join(map(str, histories[study.arms[0]]))
     page = (
         f"# {markdown_text(study.title)}\n\n{table}\n\n"
-        f"Validation scores after the last step, as mean ± deviation over the seeds {seeds}. "
+        f"Validation scores after the last step, as mean ± standard deviation over the seeds "
+        f"{seeds}. "
         "A gain is the difference from the run without augmentation that has the same seed, and "
         "so the same initial weights and crops. In brackets is Student's 95 % interval for the "
         "mean gain; if it includes zero, the gain may be chance.\n"

@@ -64,7 +64,10 @@ class Album:
     def __init__(self, case: Case, choices: Choices, noise: Floats) -> None:
         self._case, self._format = case, choices.format
         known = np.asarray(case.noisy.data) if case.clean is None else case.clean
-        band = _telling(case, known, noise) if choices.band is None else _place(case, choices.band)
+        if choices.band is None:
+            band = _band_to_show(case, known, noise)
+        else:
+            band = _place(case, choices.band)
         colours = [_place(case, number) for number in choices.rgb]
         self._places = [band, *(colours or (int(at * len(noise)) for at in _COLOUR_PLACES))]
         self._pixels = np.array(choices.pixels or _varied_pixels(known))
@@ -82,7 +85,8 @@ class Album:
 
     def draw(self, stem: Path, with_ranks: bool) -> list[Path]:
         case, drawn = self._case, list[Path]()
-        note = f" · {DAGGER} after repair" * any(label.endswith(DAGGER) for label in self._planes)
+        repaired = any(label.endswith(DAGGER) for label in self._planes)
+        note = f" · {DAGGER} after repair" if repaired else ""
 
         def figure(kind: str, draw: Callable[..., None], title: str, *contents: object) -> None:
             drawn.append(stem.with_name(f"{stem.name}_{kind}.{self._format}"))
@@ -156,8 +160,8 @@ def _place(case: Case, band: int) -> int:
     return int(np.searchsorted(case.numbers, band))
 
 
-def _telling(case: Case, cube: Floats, noise: Floats) -> int:
-    """Where a band lies that has much noise and, if that can be known, much to see."""
+def _band_to_show(case: Case, cube: Floats, noise: Floats) -> int:
+    """The place of a band with much noise and, where the clean cube is known, much contrast."""
     spectra = np.ma.masked_invalid(cube.reshape(-1, len(noise)))
     contrast = abs(spectra - spectra.mean(0)).mean(0)
     return int(

@@ -44,7 +44,7 @@ class Protocol:
                 "neighbouring pixels (0 for white noise; lost detail raises it)."
             )
         if seeds:
-            spread = " ± is the deviation of the mean between seeds." if len(seeds) > 1 else ""
+            spread = " ± is the standard deviation between seeds." if len(seeds) > 1 else ""
             lines.append(f"Seeds: {', '.join(map(str, seeds))}.{spread}")
         lines.append(
             "Every method gets the same noisy cube and is not told the noise. Seconds are wall "

@@ -158,13 +158,14 @@ class Comparison:
         return cells
 
     def _means(self, trials: Sequence[Trial]) -> str:
-        repairs, rows = any(trial.repair for trial in trials), []
+        rows = [["Method", *(_COLUMNS[name][0] for name in self._measured()), "Repair"]]
         for method, own in _grouped(trials, "method").items():
             failures = sum(trial.error is not None for trial in own)
             label = f"{method} ({failures} of {len(own)} failed)" if failures else method
-            rows.append([label, *self._cells(own), *["yes" if own[0].repair else "no"] * repairs])
-        headings = [_COLUMNS[name][0] for name in self._measured()]
-        return markdown_table(["Method", *headings, *["Repair"] * repairs], rows)
+            rows.append([label, *self._cells(own), "yes" if own[0].repair else "no"])
+        if not any(trial.repair for trial in trials):
+            rows = [row[:-1] for row in rows]
+        return markdown_table(rows[0], rows[1:])
 
     def _paired(self, trials: Sequence[Trial]) -> list[str]:
         rows = []
