@@ -77,7 +77,7 @@ def test_each_band_s_noise_is_brought_into_the_range_of_training(seen, expected)
     assert find_scaling(statistics, seen).gain * sigma == pytest.approx(expected)
 
 
-def test_a_watched_network_may_remove_noise_but_nothing_else():
+def test_a_probed_network_may_remove_noise_but_nothing_else():
     noise, unrelated = np.random.default_rng(1).normal(size=(2, 20, 20, 20)).astype("f4")
     watch = Scaling(np.zeros(20), np.ones(20), np.ones(20, "f4"))
     assert np.std(watch.apply(np.zeros_like, noise)) < 0.03
