@@ -1,6 +1,7 @@
 # Each target sets up what it needs, in environments inside this folder.
 PYTHON ?= python3
-OLDEST_TESTS = $(addprefix tests/,cli formats metrics noise report tensor tiling test_cube.py test_pipeline.py)
+OLDEST_TESTS = $(addprefix tests/,cli formats methods/subspace metrics noise report tensor tiling \
+	faults/test_calm.py test_cube.py test_pipeline.py)
 
 .PHONY: demo test lint docs oldest peers
 

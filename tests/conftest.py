@@ -45,7 +45,7 @@ def command(tmp_path, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(logging.getLogger("hushcube"), "handlers", [])
-    handlers = {number: signal.getsignal(number) for number in signal.Signals}
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["hushcube", *line.split()])

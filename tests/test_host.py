@@ -50,6 +50,7 @@ def test_the_host_can_compile_a_function_that_has_no_module():
     assert numba.njit(names["twice"])(4) == 8
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="threadpoolctl cannot see Accelerate")
 def test_blas_gets_its_threads_back_whichever_caller_leaves_last():
     def counts():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}

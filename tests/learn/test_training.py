@@ -271,6 +271,7 @@ learn.train(learn.make_settings("cubes", **options), "run", device="cpu")
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="torchrun is only partly supported elsewhere")
 def test_two_processes_split_the_batch_and_agree_on_the_weights(cubes, tmp_path):
     (tmp_path / "worker.py").write_text(WORKER)
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]

@@ -15,6 +15,7 @@ from hushcube.errors import OptionError
 from hushcube.tiling import engine
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed(tmp_path, tile_side):
     hc.write(tmp_path / "scene.hdr", with_noise(scene(160, 128, 12)))
     tile_side(32)
