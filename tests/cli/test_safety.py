@@ -15,7 +15,7 @@ import hushcube as hc
 from hushcube.errors import InputError, OutputError
 
 NOISY = with_noise(scene(24, 20, 12))
-posix = pytest.mark.skipif(sys.platform != "linux", reason="needs signals, links and raw names")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, links or renames")
 
 
 def contents():
@@ -41,11 +41,12 @@ def test_one_input_is_never_replaced_by_the_output_of_another(command, first, se
 
 
 @posix
-def test_nor_is_one_that_is_reached_through_a_link(command):
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_nor_is_one_that_is_reached_through_a_link(command, link):
     hc.write("a.hdr", NOISY)
     hc.write("a_denoised.hdr", NOISY[::-1])
     Path("a_denoised.hdr").rename("b.hdr")
-    Path("b.img").symlink_to("a_denoised.img")
+    link(Path("b.img"), "a_denoised.img")
     before = contents()
     assert command("denoise a.hdr b.hdr --overwrite --method svd")[0] == 1
     assert before.items() <= contents().items()
@@ -118,6 +119,25 @@ def test_a_handle_does_not_read_the_file_that_took_its_place(command, suffix):
         cube.data[:4]
 
 
+@pytest.mark.parametrize("change", ["written", "removed", "added"])
+def test_a_zarr_chunk_that_changes_during_a_run_stops_it(command, change):
+    hc.write("a.zarr", NOISY)
+    chunk = Path("a.zarr/cube/c/0/0/0")
+    whole = chunk.read_bytes()
+    os.utime(chunk, (1e9, 1e9))
+    if change == "added":
+        chunk.unlink()
+
+    def disturb(stage, done, total):
+        if stage == "Saving":
+            chunk.unlink() if change == "removed" else chunk.write_bytes(whole)
+
+    with pytest.raises(InputError, match=r"a\.zarr changed"):
+        hc.denoise_file("a.zarr", method="svd", progress=disturb)
+    assert list(Path().iterdir()) == [Path("a.zarr")]
+
+
+@posix
 def test_an_input_that_is_replaced_during_a_run_stops_it(command, tile_side, monkeypatch):
     hc.write("a.npy", NOISY)
     hc.write("b.npy", NOISY[::-1])
@@ -214,7 +234,7 @@ def test_a_name_that_the_stream_cannot_spell_is_escaped(command):
     assert (run.returncode, b"\\u6e56.npy" in run.stdout) == (0, True)
 
 
-@posix
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
 def test_a_latin_1_name_works_or_is_named_as_the_cause(command):
     name = os.fsdecode(b"caf\xe9")
     hc.write(f"{name}.tif", NOISY)

@@ -136,6 +136,18 @@ def test_a_disk_that_fills_leaves_nothing(tmp_path):
     assert "Traceback" not in run.stderr
 
 
+def test_an_output_that_another_program_holds_is_named_as_the_cause(tmp_path, samples, monkeypatch):
+    def deny(source, target):
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    hc.write(tmp_path / "a.npy", samples)
+    before = contents(tmp_path)
+    monkeypatch.setattr("pathlib.Path.replace", deny)
+    with pytest.raises(OutputError, match="close any program"):
+        hc.write(tmp_path / "a.npy", samples + 1, overwrite=True)
+    assert contents(tmp_path) == before
+
+
 def test_atomic_path(tmp_path):
     with atomic_path(tmp_path / "page.html") as draft:
         draft.write_text("whole")

@@ -76,6 +76,15 @@ def test_a_window_of_a_remote_image_fetches_little_and_lands_in_the_current_fold
         assert image.xy(0, 0) == (600000 + 300.5 * 30, 5200000 - 500.5 * 30)
 
 
+def test_two_addresses_of_one_name_do_not_pass_for_one(served, samples, command):
+    folder, address = served
+    for day in ("monday", "friday"):
+        (folder / day).mkdir()
+        builders.save_tiff(folder / day / "a.tif", samples)
+    status, _, said = command(f"denoise {address}/monday/a.tif {address}/friday/a.tif --method svd")
+    assert (status, "also gives a_denoised.tif" in said) == (1, True)
+
+
 def test_an_address_without_such_an_image_is_refused(served, samples):
     folder, address = served
     with pytest.raises(InputError, match=r"none\.tif at its address .*404"):

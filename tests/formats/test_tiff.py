@@ -5,6 +5,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 import tifffile
+from formats.builders import save_tiff
 from PIL import Image
 from rasterio.control import GroundControlPoint
 
@@ -232,6 +233,36 @@ def test_a_folder_of_bands(tmp_path, samples):
     Image.new("L", (7, 5)).save(tmp_path / "toy2_2200nm.png")
     with pytest.raises(InputError, match="one size and type"):
         hc.read(tmp_path).data[:]
+
+
+@pytest.mark.parametrize("fills", [(1, 1, 1, 1), (1, 2, None, 14)])
+def test_each_image_of_a_folder_keeps_its_scale_wavelength_and_fill(tmp_path, samples, fills):
+    for band, fill in enumerate(fills):
+        path = save_tiff(tmp_path / f"b{band}.tif", samples[..., [band]], nodata=fill)
+        with rasterio.open(path, "r+") as image:
+            image.scales, image.offsets = [0.5 + band], [band]
+            image.update_tags(1, wavelength=400 + band, wavelength_units="nm")
+    cube = hc.read(tmp_path)
+    assert (cube.gains.tolist(), cube.offsets.tolist()) == ([0.5, 1.5, 2.5, 3.5], [0, 1, 2, 3])
+    assert cube.nanometres.tolist() == [400, 401, 402, 403]
+    hc.write(tmp_path / "whole.tif", cube)
+    with rasterio.open(tmp_path / "whole.tif") as image:
+        missing = image.read(masked=True).mask.transpose(1, 2, 0)
+    np.testing.assert_array_equal(missing, samples == np.array(fills, float))
+
+
+def test_a_shorter_series_is_not_left_out_in_silence(tmp_path, caplog):
+    for name in ("vnir1", "vnir2", "vnir3", "vnir4", "swir1", "swir2"):
+        Image.new("L", (7, 5)).save(tmp_path / f"{name}.png")
+    assert hc.read(tmp_path).shape == (5, 7, 4)
+    assert "2 images like swir1.png" in caplog.text
+
+
+def test_gdal_sees_the_nodata_of_a_stack_of_pages(tmp_path, samples):
+    tifffile.imwrite(tmp_path / "a.tif", samples.transpose(2, 0, 1), photometric="minisblack")
+    hc.write(tmp_path / "b.tif", hc.read(tmp_path / "a.tif", nodata=-9999))
+    with rasterio.open(f"GTIFF_DIR:3:{tmp_path / 'b.tif'}") as page:
+        assert page.nodata == -9999
 
 
 def test_equal_channels_are_a_band_but_cubes_are_not(tmp_path, samples):

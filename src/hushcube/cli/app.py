@@ -11,9 +11,8 @@ import sys
 
 from hushcube.cli.console import FORESEEN, complain, explain
 
-_STOPS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
+# Windows has Ctrl-Break and no hangup.
+_STOPS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
 def main() -> None:

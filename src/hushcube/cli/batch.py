@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,9 +56,10 @@ class Batch:
 
     def run(self, paths: dict[Path, Path], folder: Path | None) -> None:
         from hushcube.formats import default_output
+        from hushcube.formats.paths import identities
 
         # Without --overwrite no existing file is written, input or not.
-        inputs = self._files_of(paths) if self.settings["overwrite"] else set()
+        inputs = identities(self._files_of(paths) if self.settings["overwrite"] else ())
         usual_outputs = {(path.parent, path.stem + SUFFIX) for path in paths}
         claimed: dict[Path, Source] = {}
         rows, failed = [], []
@@ -79,7 +80,7 @@ class Batch:
                     survey = self._bring_up_to_date(cube, output, subfolder, inputs)
                     rows.append(Row.of(path, survey) if survey else Row(path, "skipped: finished"))
                 # A header and its data file, as a shell pattern gives them, are one cube.
-                elif set(first.files) != set(cube.source.files):
+                elif identities(first.files) != identities(cube.source.files):
                     raise OutputError(f"{first.path} also gives {output.name}: rename one")
             except FORESEEN as error:
                 if len(paths) == 1:
@@ -91,25 +92,26 @@ class Batch:
         if failed:
             raise InputError(f"{len(failed)} of {len(paths)} inputs failed: {', '.join(failed)}")
 
-    def _files_of(self, paths: Iterable[Path]) -> set[Path]:
-        files = {path.resolve() for path in paths}
+    def _files_of(self, paths: Iterable[Path]) -> Iterator[Path]:
         for path in paths:
+            yield path
             # A cube that does not open is reported when its turn comes.
             with suppress(*FORESEEN):
                 source = self.open_cube(path).source
-                files |= {file.resolve() for file in (source.files if source else ())}
-        return files
+                yield from source.files if source else ()
 
     def _bring_up_to_date(
-        self, cube: "Cube", output: Path, subfolder: Path, inputs: set[Path]
+        self, cube: "Cube", output: Path, subfolder: Path, inputs: frozenset[Hashable]
     ) -> "Survey | None":
         from hushcube.cli.resume import check_result, mark_of
+        from hushcube.formats.paths import identity
         from hushcube.formats.writing import files_of
 
         sides = self.side_outputs.beside(output, subfolder)
         settings = self.settings | self.references.of(cube)
         cubes = [output, *(path for name, path in sides.items() if name != "report")]
-        if taken := [f for path in cubes for f in files_of(path, cube) if f.resolve() in inputs]:
+        files = [file for path in cubes for file in files_of(path, cube)]
+        if taken := [file for file in files if identity(file) in inputs]:
             raise OutputError(
                 f"writing {output.name} would change the input {taken[0].name}: "
                 "leave that out, or choose a folder with -o"

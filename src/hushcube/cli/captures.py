@@ -1,6 +1,6 @@
 """A command's captures: their references, and the survey that they share."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,12 +68,13 @@ def survey_together(
     skip_failures: bool = True,
 ) -> "Survey":
     """A batch skips the captures that fail here, and reports them when their turn comes."""
+    from hushcube.formats.paths import identities
     from hushcube.run import calibrated, survey_cube
     from hushcube.sharing import share
     from hushcube.tiling.layout import memory_budget
 
     listed, budget = list(paths), memory_budget(memory)
-    surveyed: dict[frozenset[Path], Path] = {}
+    surveyed: dict[frozenset[Hashable], Path] = {}
     errors: list[BaseException] = []
 
     def estimates() -> "Iterator[Estimate]":
@@ -83,7 +84,7 @@ def survey_together(
                 cube = open_cube(path)
                 assert cube.source
                 # A header and its data file, as a shell pattern gives them, are one capture.
-                if (files := frozenset(cube.source.files)) in surveyed:
+                if (files := identities(cube.source.files)) in surveyed:
                     continue
                 cube, camera = calibrated(cube, **references.of(cube))
                 found = survey_cube(cube, budget, repair, stripes, camera=camera, spectra=True)

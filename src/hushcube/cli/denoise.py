@@ -135,16 +135,19 @@ def denoise(
         raise OptionError("--repairs and --no-repair contradict each other: give one of them")
     if survey is not None and shared_survey:
         raise OptionError("--survey and --shared-survey contradict each other: give one of them")
-    options |= {"strength": strength, "stripes": stripes}
     options |= {
+        "strength": strength,
+        "stripes": stripes,
         "survey": survey,
         "sigma": _number_or_path(sigma),
         "repair": repair if repairs is None else repairs,
         "fill": fill,
         "keep": keep,
         "dtype": dtype,
+        "memory": memory,
+        "scheduler": scheduler,
+        "overwrite": overwrite,
     }
-    options |= {"memory": memory, "scheduler": scheduler, "overwrite": overwrite}
 
     def open_cube(path: Path) -> "Cube":
         return read(

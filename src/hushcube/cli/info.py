@@ -1,6 +1,7 @@
 """``hushcube info``."""
 
 import json
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -88,9 +89,9 @@ def info(
         return
     facts = {"captures": ", ".join(p.name for p in paths)} if shared_survey else cube.summary()
     summary = [f"{name:<14}{text}" for name, text in facts.items()]
-    hint = "--bands lists the noise of each band" + ", and every faulty one" * (
-        found.notes() != found.notes(in_full=True)
-    )
+    hint = "--bands lists the noise of each band"
+    if found.notes() != found.notes(in_full=True):
+        hint += ", and every faulty one"
     units = "reflectance" if white else "stored units"
     table = _band_table(cube, found) if bands else [f"{hint}."]
     typer.echo("\n".join([*_verdict(found, units, bands), "", *summary, "", *table]))
@@ -107,8 +108,6 @@ def _check_free(path: Path, inputs: "list[Cube | None]", overwrite: bool) -> Non
 
 
 def _facts(cube: "Cube") -> dict[str, Any]:
-    import math
-
     nodata = cube.nodata
     return {
         "format": cube.source.format if cube.source else None,

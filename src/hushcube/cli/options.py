@@ -56,7 +56,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for other programs.")]
 Memory = Annotated[
     str | None,
-    Option(help="The most memory to use, like 1GB. By default a quarter of the machine's."),
+    Option(help="The most memory to use, like 1GB. By default a quarter of what there is."),
 ]
 Peak = Annotated[
     float | None,

@@ -134,8 +134,11 @@ def staging(path: Path) -> Iterator[Path]:
         if folder.is_symlink():
             raise OutputError(f"{folder} is a link: remove it")
         folder.mkdir(exist_ok=True)
-        with (folder / "lock").open("ab") as lock:
+        with ExitStack() as afterwards, (folder / "lock").open("ab") as lock:
             _claim(lock, path)
+            # Windows cannot remove the lock file while it is open.
+            if sys.platform == "win32":
+                afterwards.callback(remove)
             try:
                 shutil.rmtree(folder / "work", ignore_errors=True)
                 (folder / "work").mkdir()
@@ -146,9 +149,6 @@ def staging(path: Path) -> Iterator[Path]:
                 except KeyboardInterrupt:
                     remove()
                     raise
-        # Windows lets go of the lock file only now.
-        if sys.platform == "win32":
-            remove()
 
 
 def remove_leftovers(path: Path) -> None:
@@ -204,6 +204,9 @@ def failure_as_error(path: Path, anything: bool = False) -> Iterator[None]:
         if not anything and (error.errno is None or isinstance(error, ConnectionError)):
             raise
         cause = " ".join(str(error.strerror or error.__cause__ or error).split())[:200]
+        # On Windows, a file that a viewer has open cannot be replaced.
+        is_denied = isinstance(error, PermissionError)
+        remedy = "close any program that has it open," if is_denied else "free some space"
         raise OutputError(
-            f"cannot write {path} ({cause}): free some space or choose another place"
+            f"cannot write {path} ({cause}): {remedy} or choose another place"
         ) from error

@@ -136,7 +136,7 @@ def crs_of(place: Georeference) -> str | None:
     from rasterio.io import MemoryFile
 
     header = as_unicode(envi_header.render(_ONE_PIXEL | dict(place.envi))).encode()
-    with gdal(), MemoryFile(b"\0\0", filename="map.img") as data:
+    with gdal_settings(), MemoryFile(b"\0\0", filename="map.img") as data:
         folder = data.name.split("/")[2]
         with MemoryFile(header, dirname=folder, filename="map.hdr"), data.open("ENVI") as image:
             return with_code(image.crs.to_wkt()) if image.crs else None
@@ -146,7 +146,7 @@ def with_code(crs: str) -> str:
     """Well-known text, with the EPSG code that programs need to see two grids as one."""
     from rasterio.crs import CRS
 
-    with gdal():
+    with gdal_settings():
         given = CRS.from_user_input(crs)
         code = given.to_epsg(confidence_threshold=70)
         return str((CRS.from_epsg(code) if code else given).to_wkt())
@@ -160,14 +160,14 @@ def _words_from_gdal(place: Georeference) -> dict[str, str]:
 
     assert place.transform
     grid = {"crs": place.crs, "transform": rasterio.Affine(*place.transform)}
-    with gdal(), tempfile.TemporaryDirectory() as folder:
+    with gdal_settings(), tempfile.TemporaryDirectory() as folder:
         rasterio.open(Path(folder, "map.img"), "w", "ENVI", 2, 1, 1, dtype="uint8", **grid).close()
         fields = envi_header.parse(Path(folder, "map.hdr").read_text("utf-8"), "map.hdr")
     return {key: fields[key] for key in PROJECTION_KEYS if key in fields}
 
 
 @contextmanager
-def gdal(**options: Any) -> Iterator[None]:
+def gdal_settings(**options: Any) -> Iterator[None]:
     """GDAL with our settings, and no complaint about images that have no map."""
     import rasterio
     from rasterio.errors import NotGeoreferencedWarning

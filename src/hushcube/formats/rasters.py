@@ -60,7 +60,7 @@ class LazyRaster(ABC):
         self.path = path
         self.shape = tuple(int(side) for side in shape)
         self.dtype: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
-        self.stamp = Stamp([path])
+        self.stamp = Stamp([path], chunks=False)
         check_size(path, self.shape, self.dtype)
 
     @abstractmethod

@@ -127,7 +127,8 @@ def _wavelength_column(cells: Array, values: Array, cube: Cube, lengths: list[in
     headings = {column: _heading(cells, values, column) for column in columns}
     columns = [column for column in columns if not _is_label(headings[column], values[:, column])]
     named = [c for c in columns if _names_axis(headings[c])]
-    for column in named or columns[: len(columns) > 1]:
+    leftmost = columns[:1] if len(columns) > 1 else []
+    for column in named or leftmost:
         centres = values[np.isfinite(values[:, column]), column]
         if len(centres) < 2 or centres.min() * _WIDEST_RATIO <= centres.max() or centres.min() <= 0:
             continue
@@ -177,17 +178,15 @@ def _columns(
     first, last = np.flatnonzero(body)[[0, -1]]
     columns = [column for column in columns if finite[body, column].any()]
     for row in range(len(cells)):
+        if not finite[row].any():
+            continue
+        suspects = [] if axis is None else [axis]
         if first <= row <= last:
-            suspects = [c for c in columns if not spreadsheet.is_blank(cells[row, c])]
-            suspects = (suspects + ([] if axis is None else [axis])) * bool(finite[row].any())
+            suspects[:0] = [c for c in columns if not spreadsheet.is_blank(cells[row, c])]
         else:
             # Headings and totals lie outside the body, but so does a mistyped first wavelength.
             lost = finite[row, columns].all() and not _counts(values[row, columns])
-            suspects = (
-                [axis]
-                if axis is not None and lost and _BROKEN_NUMBER.search(cells[row, axis])
-                else []
-            )
+            suspects = [c for c in suspects if lost and _BROKEN_NUMBER.search(cells[row, c])]
         for column in suspects:
             if not finite[row, column]:
                 raise InputError(
@@ -231,11 +230,8 @@ def _resampled(spectrum: Array, centres: Array, target: Array, widths: Array) ->
     if len(centres) == len(target) and np.allclose(centres, target, rtol=1e-4):
         return np.where(known, spectrum, result)
     # A band sees the average over its response, which matters once the spectrum is much finer.
-    fine = (
-        widths > 2 * np.interp(target, positions, np.gradient(positions))
-        if len(positions) > 1
-        else widths < 0
-    )
+    steps = np.interp(target, positions, np.gradient(positions)) if len(positions) > 1 else np.inf
+    fine = widths > 2 * steps
     offsets = np.linspace(-1.5, 1.5, 121)
     weights = np.exp(-4 * np.log(2) * offsets**2)
     samples = np.interp(target[fine, None] + widths[fine, None] * offsets, positions, values)

@@ -49,7 +49,9 @@ def _split(lines: list[str], delimiter: str) -> list[list[str]]:
         # np.savetxt puts a # before the column names, which are worth keeping.
         if cells and cells[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(cells[0]):
             cells[0] = cells[0].lstrip("# ")
-            cells = [] if any(map(is_number, cells)) else cells[delimiter == " " and not cells[0] :]
+            if delimiter == " " and not cells[0]:
+                del cells[0]
+            cells = [] if any(map(is_number, cells)) else cells
         rows.append(cells)
     return rows
 
@@ -65,7 +67,7 @@ def _fit(lines: list[str], delimiter: str) -> float:
     firsts = [row[0] for row in rows if len(row) == 2 and row[1].isdigit()]
     if delimiter == "," and len(firsts) > 2 and len(set(firsts)) * 2 < len(firsts):
         return 0
-    return round(share, 1) + 0.25 * split
+    return round(share, 1) + (0.25 if split else 0)
 
 
 def is_number(cell: str) -> bool:
@@ -77,7 +79,8 @@ def _decimal_mark(digits: str) -> str | None:
     marks = re.findall("[.,]", digits)
     if not marks or _AMBIGUOUS.fullmatch(digits):
         return None
-    return str(marks[-1]) if marks.count(marks[-1]) == 1 else ",."[marks[-1] == ","]
+    # A mark that repeats separates thousands.
+    return str(marks[-1]) if marks.count(marks[-1]) == 1 else {",": ".", ".": ","}[marks[-1]]
 
 
 def _value(cell: str, usual_mark: str) -> float:

@@ -22,6 +22,7 @@ from hushcube.formats.drivers import (
     tiff_stack,
     zarr_store,
 )
+from hushcube.formats.paths import is_zarr_store
 from hushcube.formats.products import (
     crism,
     desis,
@@ -43,7 +44,7 @@ _AS_MATLAB = (matlab.COPY, matlab.NEW)
 _AS_ZARR = (zarr_store.COPY, zarr_store.NEW)
 
 FORMATS = (
-    Format("Zarr", zarr_store.is_store, zarr_store.read, _AS_ZARR),
+    Format("Zarr", is_zarr_store, zarr_store.read, _AS_ZARR),
     Format("band folder", band_folder.is_cube, band_folder.read, _AS_GEOTIFF),
     # A product comes before the format that it is delivered in.
     Format("DESIS", desis.recognises, desis.read, _AS_GEOTIFF),

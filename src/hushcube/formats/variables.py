@@ -144,7 +144,7 @@ def choose(
         shown = found or [one for one in variables if len(one.shape) > 1] or variables
         too_many = any(one.long_axes > 3 for one in shown)
         raise InputError(
-            f"{name} holds no cube{' there' * bool(found)}, only {_listed(shown)}: "
+            f"{name} holds no cube{' there' if found else ''}, only {_listed(shown)}: "
             "a cube needs a 3-D array of rows, columns and bands, "
             + ("so save each time or depth apart" if too_many else "not a 2-D image")
         )
@@ -164,7 +164,7 @@ def _likeliest(variables: Sequence[Variable]) -> list[Variable]:
 
 def _listed(variables: Sequence[Variable]) -> str:
     names = [f"{one.name} ({' x '.join(map(str, one.shape))})" for one in variables[:12]]
-    return ", ".join(names + ["..."] * (len(variables) > 12)) or "no numeric array"
+    return ", ".join([*names, "..."] if len(variables) > 12 else names) or "no numeric array"
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from hushcube.errors import InputError, OptionError, OutputError
 from hushcube.formats import atomic, casting, labelled, table
 from hushcube.formats.atomic import StrPath
 from hushcube.formats.contract import Output, details_of
-from hushcube.formats.drivers import zarr_store
+from hushcube.formats.paths import is_zarr_store
 from hushcube.formats.rasters import LazyRaster
 from hushcube.formats.raw import Layout, RawRaster
 from hushcube.tiling.threads import thread_count
@@ -131,7 +131,7 @@ def check_destination(
     output = table.output_for(target, like)
     stored = _stored_type(output, like, dtype)
     # Any other folder of that name holds someone's files, which --overwrite must not remove.
-    is_store = output.name == "Zarr" and zarr_store.is_store(target)
+    is_store = output.name == "Zarr" and is_zarr_store(target)
     atomic.check_free(target, overwrite=True, folder=is_store)
     inputs = [*(like.source.files if like.source else ())]
     inputs += [like.data.path] if isinstance(like.data, LazyRaster) and not like.source else []

@@ -12,7 +12,7 @@ from hushcube.cube import Array, Cube
 from hushcube.errors import InputError
 from hushcube.formats.checks import unreadable_as_error
 from hushcube.formats.contract import Request
-from hushcube.formats.drivers import envi, geotiff, picture, tiff_stack
+from hushcube.formats.drivers import envi, gdal, geotiff, picture, tiff_stack
 from hushcube.formats.rasters import BSQ, Box
 from hushcube.formats.stamp import Stamp
 from hushcube.formats.unpacking import BlockRaster
@@ -104,14 +104,36 @@ def read(request: Request) -> Cube:
             f"{folder.name} holds two series, from {files[0].name} and {others[0][0].name}: "
             "move each to a folder of its own"
         )
+    for series in others:
+        log.warning("%d images like %s are not taken for bands", len(series), series[0].name)
     numbers = np.array([_numbers(file) for file in files])
     counter = numbers[:, np.ptp(numbers, axis=0).argmax()]
     if np.median(np.diff(counter)) == 1 and (gaps := np.flatnonzero(np.diff(counter) > 1)).size:
         log.warning("the numbers in %s skip after %s", folder.name, files[gaps[0]].name)
     names = [file.stem for file in files]
     metadata: dict[str, Any] = {"band_names": names, **envi.wavelengths_in(names)}
+    data = _FolderRaster(folder, files)
     if files[0].suffix.lower() in geotiff.SUFFIXES:
-        first = _read_tiff(files[0])
-        metadata |= {"georeference": first.georeference, "nodata": first.nodata}
-    source = request.source(files, details={"name": f"{folder.name}.tif"})
-    return Cube(_FolderRaster(folder, files), source=source, **metadata)
+        metadata |= _tiff_metadata(data)
+    details = {"name": f"{folder.name}.tif"}
+    source = request.source(files, mask=metadata.get("mask"), details=details)
+    return Cube(data, source=source, **metadata)
+
+
+def _tiff_metadata(data: _FolderRaster) -> dict[str, Any]:
+    """The arguments of a Cube: the first image's map, and what each says of its own band."""
+    images = []
+    for file in data.files:
+        with unreadable_as_error(file):
+            images.append(_read_tiff(file))
+    first = images[0]
+    found: dict[str, Any] = {"georeference": first.georeference}
+    for name, neutral in (("wavelengths", None), ("fwhm", None), ("gains", 1), ("offsets", 0)):
+        stated = [getattr(image, name) for image in images]
+        values = [neutral if own is None else own[0] for own in stated]
+        if None not in values and set(values) != {neutral}:
+            found[name] = values
+    if "wavelengths" in found:
+        found["wavelength_units"] = first.wavelength_units
+    fills = [image.nodata for image in images]
+    return found | {"nodata": gdal.common_nodata(fills), "mask": gdal.fill_mask(data, fills)}

@@ -335,7 +335,7 @@ def _save_header(path: Path, cube: Cube) -> None:
         fields[f"original {name}" if taken else name] = value
     if cube.history:
         fields[HISTORY] = "{\n" + "\n".join(map(envi_header.inert, cube.history)) + "}"
-    path.write_text(envi_header.render(fields), "utf-8", "surrogateescape")
+    path.write_text(envi_header.render(fields), "utf-8", "surrogateescape", newline="\n")
 
 
 NEW = Output(

@@ -1,7 +1,7 @@
 """Any image that GDAL opens, on this machine or at a web address."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,9 +16,9 @@ from hushcube.formats import georeferencing
 from hushcube.formats.checks import read_text
 from hushcube.formats.contract import Request
 from hushcube.formats.drivers import envi, envi_header
-from hushcube.formats.georeferencing import gdal
+from hushcube.formats.georeferencing import gdal_settings
 from hushcube.formats.paths import beside
-from hushcube.formats.rasters import BIP, BSQ, Box, Flagged, extent
+from hushcube.formats.rasters import BIP, BSQ, Box, Flagged, LazyRaster, extent
 from hushcube.formats.unpacking import BlockRaster
 from hushcube.tiling.threads import thread_count
 
@@ -55,7 +55,10 @@ class _Place:
 
         # Each file that GDAL looks for beside a remote one would cost a request.
         alone = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"} if self.is_remote else {}
-        with gdal(**alone, **options), rasterio.open(self.name, driver=self.driver) as image:
+        with (
+            gdal_settings(**alone, **options),
+            rasterio.open(self.name, driver=self.driver) as image,
+        ):
             yield image
 
 
@@ -184,15 +187,24 @@ def _mask_of(data: GdalRaster, image: Any) -> Raster | None:
 
     if MaskFlags.per_dataset in image.mask_flag_enums[0]:
         return GdalMask(data.path, data.place, image)
-    if not _has_one_nodata(image):
-        fills = np.array(image.nodatavals, float)
-        fills = fills.astype(data.dtype) if data.dtype.kind == "f" else fills
-        return Flagged(data.path, [(data, partial(np.equal, fills))])
-    return None
+    return fill_mask(data, image.nodatavals)
 
 
-def _has_one_nodata(image: Any) -> bool:
-    return len(set(map(str, image.nodatavals))) == 1
+def common_nodata(fills: Sequence[float | None]) -> float | None:
+    return None if _differ(fills) else fills[0]
+
+
+def fill_mask(data: LazyRaster, fills: Sequence[float | None]) -> Raster | None:
+    """For bands that differ in their nodata value."""
+    if not _differ(fills):
+        return None
+    values = np.array(fills, data.dtype if data.dtype.kind == "f" else float)
+    return Flagged(data.path, [(data, partial(np.equal, values))])
+
+
+def _differ(fills: Sequence[float | None]) -> bool:
+    # As text, since NaN does not equal itself.
+    return len(set(map(str, fills))) > 1
 
 
 def _form_of(image: Any, area_or_point: str | None) -> dict[str, Any]:
@@ -225,8 +237,8 @@ def _metadata(image: Any, path: Path, header: Path | None) -> dict[str, Any]:
     found = envi.metadata_of(fields, image.count, (header or path).name)
     found["history"] = tuple(tags.pop(HISTORY, "").splitlines()) or found["history"]
     found["attributes"] |= tags
-    if image.nodata is not None and _has_one_nodata(image):
-        found["nodata"] = image.nodata
+    if (nodata := common_nodata(image.nodatavals)) is not None:
+        found["nodata"] = nodata
     found["georeference"] = _georeference(image, found["georeference"])
     per_band = [image.tags(band) for band in image.indexes]
     columns = {

@@ -88,7 +88,7 @@ def _save(path: Path, cube: Cube) -> None:
     rows, cols, bands = cube.shape
     mask = cube.source.mask if cube.source and _has_mask_band(cube) else None
     with (
-        georeferencing.gdal(**gdal.threads(), **_WRITING),
+        georeferencing.gdal_settings(**gdal.threads(), **_WRITING),
         rasterio.open(path, "w", "GTiff", cols, rows, bands, **options) as image,
     ):
         _write_tags(image, cube, form)
@@ -118,7 +118,7 @@ def _save_cloud_optimised(path: Path, cube: Cube) -> None:
         "bigtiff": "if_safer",
         **({"level": 1} if _CODECS.get(tiled.get("compress", "")) else {}),
     }
-    with georeferencing.gdal(**gdal.threads(), **_WRITING):
+    with georeferencing.gdal_settings(**gdal.threads(), **_WRITING):
         try:
             rasterio.shutil.copy(plain, path, "COG", **options)
         except rasterio._err.CPLE_BaseError as error:

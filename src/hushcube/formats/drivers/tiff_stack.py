@@ -11,8 +11,9 @@ from hushcube.errors import InputError
 from hushcube.formats import originals, portable
 from hushcube.formats.contract import Output, Request, waiting_in
 from hushcube.formats.drivers import geotiff
+from hushcube.formats.drivers.envi_header import number_text
 from hushcube.formats.drivers.gdal import window_of
-from hushcube.formats.georeferencing import gdal
+from hushcube.formats.georeferencing import gdal_settings
 from hushcube.formats.rasters import (
     BSQ,
     Box,
@@ -26,6 +27,8 @@ from hushcube.formats.raw import Layout, RawRaster
 from hushcube.formats.unpacking import BlockRaster
 
 _METADATA_TAG = 65123
+# GDAL's, which each page needs.
+_NODATA_TAG = 42113
 _OME_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -42,7 +45,7 @@ class _PageRaster(BlockRaster):
         pages, *area = permuted(box, self.order)
         planes = []
         # GDAL has every codec built in, where tifffile needs another package even for LZW.
-        with gdal(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
+        with gdal_settings(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
             for offset in self.offsets[pages]:
                 with rasterio.open(f"GTIFF_DIR:off:{offset}:{self.path}", driver="GTiff") as page:
                     planes.append(page.read(1, window=window_of(*area)))
@@ -99,7 +102,7 @@ def read(request: Request) -> Cube:
         else:
             data = _PageRaster(path, pages, order)
         metadata = portable.from_json(first.tags.valueof(_METADATA_TAG), data.shape, data.dtype)
-        if not metadata and (first.is_geotiff or "GDAL_NODATA" in first.tags):
+        if not metadata and (first.is_geotiff or _NODATA_TAG in first.tags):
             page = geotiff.read(request)
             metadata = {"georeference": page.georeference, "nodata": page.nodata}
         details = {
@@ -135,6 +138,9 @@ def _save(path: Path, cube: Cube) -> None:
         ].transpose(order)[0]
         for page in range(shape[0])
     )
+    tags = {_METADATA_TAG: portable.to_json(cube)}
+    if cube.nodata is not None:
+        tags[_NODATA_TAG] = number_text(cube.nodata)
     tifffile.imwrite(
         path,
         pages,
@@ -142,7 +148,7 @@ def _save(path: Path, cube: Cube) -> None:
         dtype=dtype,
         bigtiff=bool(np.prod(shape) * dtype.itemsize > 2**32 - 2**27),
         photometric="minisblack",
-        extratags=[(_METADATA_TAG, "s", 0, portable.to_json(cube), True)],
+        extratags=[(code, "s", 0, text, code == _METADATA_TAG) for code, text in tags.items()],
         **options,
     )
 

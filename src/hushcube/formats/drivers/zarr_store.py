@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import shutil
 import struct
 from collections.abc import Mapping
@@ -17,15 +16,12 @@ from hushcube.cube import Array, Cube, Raster
 from hushcube.errors import InputError
 from hushcube.formats import cf, originals, variables
 from hushcube.formats.contract import Output, Request, waiting_in
+from hushcube.formats.paths import files_under
 from hushcube.formats.rasters import Box, LazyRaster, permuted
 from hushcube.formats.variables import Axes, Variable
 from hushcube.host import ignoring_warnings
 
 _CHUNK_BYTES = 4_000_000
-
-
-def is_store(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def _open(path: Path, mode: Any = "r") -> Any:
@@ -129,11 +125,10 @@ def _save_copy(path: Path, cube: Cube) -> None:
     source = cube.source
     assert source
     # Links are followed, so that no chunk of the copy is the input's own file.
-    for folder, _, names in os.walk(source.path, followlinks=True):
-        copy = path / Path(folder).relative_to(source.path)
-        copy.mkdir()
-        for name in names:
-            shutil.copyfile(Path(folder, name), copy / name)
+    for file in files_under(source.path):
+        copy = path / file.relative_to(source.path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
     ((part, samples),) = originals.new_samples(cube)
     # A viewer shows the smaller levels first, so they must not stay noisy.
     smaller = {

@@ -37,7 +37,8 @@ def _with_axes(path: Path, signal: Variable, named: dict[str, Variable]) -> list
         return []
     (band,) = odd
     axis, listed = axes[band], named.get(f"{groups[band]}/axis")
-    found = [replace(signal, dimensions=tuple("band" * (at == band) for at in range(len(axes))))]
+    names = tuple("band" if at == band else "" for at in range(len(axes)))
+    found = [replace(signal, dimensions=names)]
     units = text_of(axis.get("units", "_None_"))
     if units not in ("_None_", "") and (listed or "scale" in axis):
         steps = np.arange(signal.shape[band])
