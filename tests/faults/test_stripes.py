@@ -9,7 +9,7 @@ CLEAN = scene(72, 80, 30)
 NOISY = with_noise(CLEAN, 0.03)
 
 
-def mended(cube):
+def repaired(cube):
     result = hc.restore(cube, "nonlocal", strength=0)
     return result.denoised, result.survey.as_dict()
 
@@ -25,7 +25,7 @@ def test_offsets_are_recovered_in_either_direction(along, axis):
     for band in (2, 11, 12, 25):
         offsets[rng.choice(len(offsets), 8, replace=False), band] = rng.uniform(-0.2, 0.2, 8)
     offsets = np.expand_dims(offsets, axis)
-    result, found = mended(NOISY + offsets)
+    result, found = repaired(NOISY + offsets)
     removed = pytest.approx(1, abs=0.05)
     assert found["stripes"] == [
         {"along": along, "bands": [2, 11, 12, 25], "gain": False, "removed": removed}
@@ -37,7 +37,7 @@ def test_offsets_are_recovered_in_either_direction(along, axis):
 def test_one_stripe_in_one_band_is_found():
     striped = NOISY.copy()
     striped[:, 17, 9] += 0.08
-    result, found = mended(striped)
+    result, found = repaired(striped)
     assert found["stripes"][0]["bands"] == [9]
     assert np.abs(result - NOISY).max() < 4.5 * 0.03 / np.sqrt(72)
 
@@ -48,7 +48,7 @@ def test_gains_are_recovered():
     for band in range(0, 30, 3):
         gains[rng.choice(80, 10, replace=False), band] = rng.uniform(0.6, 1.4, 10)
     quiet = with_noise(CLEAN, 0.01)
-    result, found = mended(quiet * gains)
+    result, found = repaired(quiet * gains)
     offsets_alone = quiet * gains - (quiet * (gains - 1)).mean(axis=0)
     assert found["stripes"][0]["gain"]
     assert rms(result - quiet) < rms(offsets_alone - quiet) / 2
@@ -56,14 +56,14 @@ def test_gains_are_recovered():
 
 def test_stripes_on_every_line_of_every_band_mostly_go():
     offsets = np.random.default_rng(2).normal(0, 0.05, (80, 30)).astype(np.float32)
-    result, _ = mended(NOISY + offsets)
+    result, _ = repaired(NOISY + offsets)
     assert rms(result - NOISY) < 0.4 * rms(offsets)
 
 
 def test_a_weave_stays_unless_the_user_calls_it_stripes():
     threads = (1 + 0.1 * np.sin(np.arange(80) * 1.9))[:, None].astype(np.float32)
     woven = with_noise(CLEAN * threads, 0.03)
-    result, found = mended(woven)
+    result, found = repaired(woven)
     assert found["stripes"] == []
     assert "--stripes columns" in found["notes"][0]
     np.testing.assert_allclose(result, woven, atol=1e-6)
@@ -89,14 +89,14 @@ def planted_pattern(kind):
 @pytest.mark.parametrize("kind", ["slit", "flicker", "taps", "shared", "drift"])
 def test_most_of_an_instruments_pattern_goes(kind):
     pattern, noisy = planted_pattern(kind), with_noise(LONG, 0.03)
-    assert rms(mended(noisy + pattern)[0] - noisy) < 0.5 * rms(pattern)
+    assert rms(repaired(noisy + pattern)[0] - noisy) < 0.5 * rms(pattern)
 
 
 def test_deep_dust_on_the_slit_is_not_overcorrected():
     gains = 1 + np.random.default_rng(5).normal(0, 0.02, (80, 1))
     gains[[20, 47]] = 0.7
     noisy = with_noise(LONG * gains, 0.01)
-    left = (mended(noisy)[0] - LONG).mean(axis=(0, 2)) / LONG.mean(axis=(0, 2))
+    left = (repaired(noisy)[0] - LONG).mean(axis=(0, 2)) / LONG.mean(axis=(0, 2))
     assert np.abs(left[[20, 47]] - left[[21, 48]]).max() < 0.02
 
 
@@ -104,14 +104,14 @@ def test_gains_of_smooth_shapes_go_where_little_of_the_scene_is_lit():
     lit = LONG * np.where(np.arange(256) < 40, 1, 0.03)[:, None, None]
     smooth = gaussian_filter1d(np.random.default_rng(6).normal(size=(80, 30)), 1.5, axis=1)
     pattern, noisy = lit * 0.04 * smooth / smooth.std(), with_noise(lit, 0.01)
-    result, found = mended(noisy + pattern)
+    result, found = repaired(noisy + pattern)
     assert found["stripes"][0]["gain"]
     assert rms(result - noisy) < 0.6 * rms(pattern)
 
 
 def test_the_share_said_to_be_removed_is_about_right():
     pattern, noisy = planted_pattern("shared"), with_noise(LONG, 0.03)
-    result, found = mended(noisy + pattern)
+    result, found = repaired(noisy + pattern)
     removed = 1 - (rms(result - noisy) / rms(pattern)) ** 2
     assert found["stripes"][0]["removed"] == pytest.approx(removed, abs=0.08)
 
@@ -177,3 +177,15 @@ def test_crop_rows_in_all_bands_stay():
     rows, cols = np.indices(CLEAN.shape[:2])
     crops = CLEAN * (1 + 0.2 * ((rows + cols // 2) % 5 == 0))[..., None]
     assert not repairs(with_noise(crops, 0.03))
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_faint_stripes_in_many_bands_do_not_take_rough_ground_with_them(seed):
+    rng = np.random.default_rng(seed)
+    texture = gaussian_filter1d(rng.normal(size=(96, 60, 1)), 2, axis=0)
+    noisy = with_noise(scene(96, 60, 200) * (1 + 0.04 * texture), 0.005)
+    stripes = rng.normal(0, 0.0015, (60, 200))
+    result, found = repaired((noisy + stripes).astype(np.float32))
+    assert found["stripes"]
+    # The mean of the bands holds the ground's brightness, and next to none of the stripes.
+    assert rms((result - noisy).mean(axis=2)) < 4 * rms(stripes.mean(axis=1))

@@ -14,6 +14,7 @@ from hushcube.stats.covariance import of_rows, strong_axes
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import ratio_limit, spread
 from hushcube.stats.moments import Moments
+from hushcube.stats.noise_level import noise_edge
 
 # With fewer bands, a few materials pass for many shapes.
 FEWEST_BANDS = 6
@@ -33,6 +34,8 @@ _LEAST_RATIO = 4
 _SPARSE_POWER = 20
 # The scatter's strongest axes, which hold nearly all of the scene's share.
 _LEADING = 8
+# Differences of lines are related, so chance reaches as far as in this share of their freedom.
+_EDGE_FREEDOM = 0.72
 
 
 class Shapes:
@@ -107,8 +110,7 @@ class Shapes:
             found = np.where(few, sparse, dense)
             material = found.var(axis=0) > LEAST_POWER
             return found * material, float(np.sum(own * hidden * ~few * material)) / DETAIL_GAIN
-        total = model_of(detail, freedom)
-        share, axes = linalg.eigh(noise.covariance, total.covariance)
+        share, axes = linalg.eigh(noise.covariance, _covariance(detail, freedom, noise))
         turned, shapes = profile.turned(axes), np.linalg.inv(axes)
         power = np.maximum(1 - share, 0) * (share < 0.9)
         if not self.asked:
@@ -119,6 +121,22 @@ class Shapes:
         spared = (np.abs(turned.steps) > 4.5 * usual) & (ground >= np.sort(ground)[-3])
         stripes, hidden = turned.stripes(power, spared)
         return stripes @ shapes, float(power * hidden @ np.sum(shapes**2, axis=1)) / DETAIL_GAIN
+
+
+def _covariance(detail: Floats, freedom: float, ground: FactorModel) -> Floats:
+    """The ground's, with each band's own stripes, and the shapes that stand out from both.
+
+    Factors fitted to ``detail`` alone would be the ground's, turned by chance towards the stripes.
+    They would then differ from the ground, and take it all for stripes.
+    """
+    own = np.maximum(model_of(detail, freedom).sigma ** 2 - ground.sigma**2, 0)
+    root = np.linalg.cholesky(ground.covariance + np.diag(own))
+    white = linalg.solve_triangular(root, detail.T, lower=True).T / np.sqrt(len(detail))
+    values, vectors = strong_axes(
+        of_rows(white), noise_edge(len(own), int(_EDGE_FREEDOM * freedom))
+    )
+    shapes = root @ vectors * np.sqrt(values - 1)
+    return np.asarray(root @ root.T + shapes @ shapes.T)
 
 
 def _smooth_shapes(profile: Profile, own: Floats | float = 0.0) -> tuple[Floats, Floats, Flags]:
