@@ -36,3 +36,11 @@ def test_materials_mixed_at_random_are_not_correlated_noise(sigma):
     rng = np.random.default_rng(0)
     spectra = np.exp(-0.5 * ((np.arange(60) - np.linspace(0, 60, 12)[:, None]) / 5) ** 2)
     assert not repairs(with_noise(rng.random((64, 64, 12)) @ spectra, sigma))
+
+
+def test_heavily_blurred_noise_keeps_its_level_and_passes_for_no_signal():
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=(80, 80, 100)), (1.6, 1.6, 0))
+    noisy = (scene(80, 80, 100) + 0.05 * noise / noise.std()).astype(np.float32)
+    found = hc.survey(noisy)
+    assert found.repairs == ["pixel_correlation"]
+    assert np.median(found.sigma) == pytest.approx(0.05, rel=0.1)

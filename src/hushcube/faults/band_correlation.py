@@ -60,6 +60,8 @@ def detect(evidence: Evidence) -> Correction | None:
         bands < _FEWEST_BANDS
         or len(model.strength) < many
         or min(evidence.tiles[0].window.shape) < 4
+        # Blurred noise has left none in the finest detail.
+        or (evidence.chain.noise_reach > 1 and evidence.chain.sigma is not None)
     ):
         return None
     scores = (model.scores(tile.values) * tile.present[..., None] for tile in evidence.tiles)

@@ -90,7 +90,10 @@ def detect(evidence: Evidence) -> Correction | None:
     # Frequencies without noise stay so: only the coarser ones, in sums of pixels, show its level.
     binned = (bin_pixels(tile.values, tile.absent) for tile in evidence.after(found).tiles)
     coarse = Moments.pooled(Moments.of(present_spectra(*patch)) for patch in binned)
-    return replace(found, deviation=estimate_sigma(coarse.scatter, coarse.pixels))
+    # The sums still pass some of them.
+    passed = 1 + np.cos(np.pi * (np.arange(_SIDE) + 0.5) / _SIDE)
+    shown = passed @ np.minimum(found.power / _LEAST_POWER, 1) @ passed / _SIDE**2
+    return replace(found, deviation=estimate_sigma(coarse.scatter, coarse.pixels) / np.sqrt(shown))
 
 
 def _patches(evidence: Evidence) -> list[Patch]:
