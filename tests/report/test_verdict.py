@@ -140,6 +140,13 @@ def test_signal_lost_along_a_thin_shape_is_found_by_its_region(verdict):
     assert f"over {road.sum()} pixels of band 14," in verdict(before, clean)
 
 
+def test_a_cube_that_was_left_as_it_was_has_a_gain_of_zero(verdict):
+    found = hc.survey(NOISY, repair=False)
+    said = verdict(NOISY, NOISY, found, uncertainty=np.full(NOISY.shape, 1.0001) * found.sigma)
+    assert "gain in SNR +0.0 dB" in said
+    assert "larger than the noise" not in said
+
+
 def test_the_gain_is_near_the_true_one_even_if_the_uncertainty_is_too_small(verdict):
     uncertainty = np.full(CLEAN.shape, SIGMA / 4, "f4")
     for after in (CLEAN + (NOISY - CLEAN) / 4, gaussian_filter(CLEAN, (2, 2, 0))):

@@ -81,7 +81,8 @@ def estimate_gain(
     smoothed = (_share_taken(evidence, spectra, faults) > _TOO_MUCH) & ~evidence.destriped
     lost = np.where(smoothed, evidence.removed**2 - 1, 0)
     error = np.median(lost if variance is None else np.maximum(lost, variance))
-    return float(-10 * np.log10(error)) if error > 0 else None
+    # Rounded as it is shown, or a cube that was left as it was would seem to have got worse.
+    return round(float(-10 * np.log10(error)), 1) + 0.0 if error > 0 else None
 
 
 def _share_taken(evidence: Evidence, spectra: Spectra, faults: KnownFaults) -> Floats:
