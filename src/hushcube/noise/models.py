@@ -318,8 +318,12 @@ class Clip(Term):
 
 
 class Noisy(NamedTuple):
+    """A cube with noise, and the standard deviation ``sigma`` of each band's Gaussian part.
+
+    ``sigma`` is None without such a part, or where the level varies over the image.
+    """
+
     data: Floats
-    # Each band's Gaussian standard deviation; None without one, or where the level varies.
     sigma: Floats | None
 
 
