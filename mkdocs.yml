@@ -5,10 +5,15 @@ theme:
   highlightjs: false
 nav:
   - Start: index.md
+  - Guides:
+      - satellite.md
+      - lab.md
+      - counts.md
+      - before-and-after.md
+      - judging.md
   - Denoising:
       - methods.md
       - sensor-noise.md
-      - lab.md
       - files.md
       - large-scenes.md
       - report.md
@@ -21,6 +26,7 @@ nav:
       - patchmask.md
       - model-card.md
   - Reference:
+      - model.md
       - benchmarks.md
       - downstream.md
       - api.md

@@ -2,22 +2,50 @@
 
 import doctest
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 from planted import scene, with_noise
+from typer.testing import CliRunner
 
 import hushcube as hc
 from hushcube import pipeline
+from hushcube.cli.commands import app
 from hushcube.methods.table import METHODS
 
 ROOT = Path(__file__).parents[1]
-PAGES = {
-    page: blocks
+GUIDES = [
+    ROOT / "docs" / f"{name}.md"
+    for name in ("satellite", "lab", "counts", "before-and-after", "judging")
+]
+
+
+def blocks_of(page, languages="python"):
+    return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+PAGES = [
+    page
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
-}
+    if page not in GUIDES and blocks_of(page)
+]
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guide_runs_from_an_empty_folder_and_its_claims_hold(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names, blocks = {}, blocks_of(page, "python|sh")
+    assert {language for language, _ in blocks} == {"python", "sh"}
+    for language, block in blocks:
+        if language == "python":
+            exec(compile(block, str(page), "exec"), names)
+            continue
+        for program, *words in map(shlex.split, block.splitlines()):
+            assert program == "hushcube"
+            result = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -27,7 +55,7 @@ def test_the_examples_run_and_leave_their_input_alone(page, tmp_path, monkeypatc
     noisy = with_noise(clean)
     hc.write("scene.hdr", hc.Cube(noisy, np.arange(400, 710, 10), "nm"))
     names = {"np": np, "hc": hc, "clean": clean, "noisy": noisy.copy(), "__name__": "__main__"}
-    for block in PAGES[page]:
+    for _, block in blocks_of(page):
         exec(compile(block, str(page), "exec"), names)
     np.testing.assert_array_equal(hc.read("scene.hdr").data, noisy)
 

@@ -19,3 +19,11 @@ def test_a_ripple_that_no_band_shows_alone_is_found_in_its_bands():
 def test_noise_is_loud_about_as_rarely_as_asked():
     loud, _ = loud_runs(noise(4000), np.full(4000, 0.005))
     assert 4 <= len(loud) <= 50
+
+
+def test_a_run_at_either_end_of_the_spectrum_comes_back_whole():
+    cells = noise(100)
+    cells[3, :22] = cells[4, -22:] = 3
+    loud, weights = loud_runs(cells, np.full(100, 1e-4))
+    assert loud.tolist() == [3, 4]
+    assert weights[0, :22].min() == weights[1, -22:].min() == 1

@@ -36,7 +36,7 @@ def loud_runs(cells: Floats, chances: Floats) -> tuple[Array, Floats]:
     loud = np.flatnonzero(energies.max(axis=1) > limits**3)
     excess = (np.cbrt(energies[loud]) / limits[loud, None] - 1) / _RAMP
     # From each run's first band to its middle.
-    excess = np.pad(excess.clip(0, 1).astype(np.float32), ((0, 0), (RUN // 2, (RUN - 1) // 2)))
+    excess = np.pad(excess.clip(0, 1).astype(np.float32), ((0, 0), ((RUN - 1) // 2, RUN // 2)))
     return loud, ndimage.maximum_filter1d(excess, RUN, axis=1)
 
 
