@@ -1,8 +1,9 @@
 """The samples that a cube itself marks as missing."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from hushcube.cube import Array, Cube, Flags
+from hushcube.cube import Array, Cube, Flags, Floats
 from hushcube.tiling.windows import Window
 
 
@@ -28,3 +29,12 @@ def declared_missing(cube: Cube, stored: Array, window: Window) -> Flags | None:
     for flags in found[1:]:
         missing |= flags
     return missing
+
+
+def read_with_nan(cube: Cube, window: Window, least: DTypeLike = np.float32) -> Floats:
+    """The samples as floats of at least this type, with NaN where they are declared missing."""
+    stored = np.asarray(cube.data[window.slices])
+    values: Floats = stored.astype(np.result_type(stored.dtype, least))
+    if (missing := declared_missing(cube, stored, window)) is not None:
+        values[missing] = np.nan
+    return values

@@ -36,9 +36,9 @@ def test_impulses_in_every_band():
 
 def test_rare_impulses_go_one_by_one():
     cube = hit(NOISY, 0.002)
-    mended = hc.denoise(cube, "nonlocal", strength=0)
-    assert np.abs(mended - CLEAN)[cube != NOISY].mean() < 0.03
-    assert np.mean((abs(mended - cube) > 1e-5) & (cube == NOISY)) < 2e-4
+    repaired = hc.denoise(cube, "nonlocal", strength=0)
+    assert np.abs(repaired - CLEAN)[cube != NOISY].mean() < 0.03
+    assert np.mean((abs(repaired - cube) > 1e-5) & (cube == NOISY)) < 2e-4
 
 
 @pytest.mark.parametrize("value", [3, 5000, -1e9])

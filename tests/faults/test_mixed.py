@@ -14,7 +14,7 @@ CLEAN = scene(72, 80, 30)
 MIXED = parse_noise("mixed").apply(CLEAN, np.random.default_rng(0)).data
 
 
-def mend(cube):
+def repair(cube):
     return hc.denoise(cube, "nonlocal")
 
 
@@ -48,19 +48,21 @@ def test_any_faulty_cube_mends_to_finite_values(rows, cols, bands, noise, masked
 
 
 def test_mixed_noise_is_mended_alike_in_any_units_and_either_orientation():
-    mended = mend(MIXED)
-    turned = mend(MIXED.transpose(1, 0, 2) * np.float32(4000) + np.float32(700))
-    assert np.std((turned.transpose(1, 0, 2) - 700) / 4000 - mended) < 0.5 * np.std(mended - CLEAN)
-    assert np.array_equal(mend(MIXED), mended)
+    repaired = repair(MIXED)
+    turned = repair(MIXED.transpose(1, 0, 2) * np.float32(4000) + np.float32(700))
+    assert np.std((turned.transpose(1, 0, 2) - 700) / 4000 - repaired) < 0.5 * np.std(
+        repaired - CLEAN
+    )
+    assert np.array_equal(repair(MIXED), repaired)
 
 
 def test_a_streamed_scene_is_repaired_as_well_as_a_whole_one(monkeypatch):
     clean = scene(130, 140, 30)
     cube = parse_noise("mixed").apply(clean, np.random.default_rng(0)).data
-    whole = psnr(mend(cube), clean)
+    whole = psnr(repair(cube), clean)
     monkeypatch.setattr("hushcube.faults.evidence._STRIP_SAMPLES", 100_000)
     monkeypatch.setattr("hushcube.faults.sampling._EVIDENCE_SAMPLES", 500_000)
-    assert psnr(mend(cube), clean) > whole - 0.5
+    assert psnr(repair(cube), clean) > whole - 0.5
 
 
 def test_notes_use_the_cubes_own_band_numbers():

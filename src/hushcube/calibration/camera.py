@@ -14,11 +14,12 @@ import numpy as np
 from hushcube.calibration.foreign import has_pattern, smooth_if_foreign
 from hushcube.calibration.frames import Frames, summarise_frames
 from hushcube.calibration.mean_frame import denoised_mean
-from hushcube.calibration.references import LINES, files_of, fit_references, open_reference
+from hushcube.calibration.references import files_of, fit_references, open_reference
 from hushcube.calibration.view import calibrated_view
 from hushcube.cube import Cube, Floats
 from hushcube.errors import InputError
 from hushcube.formats.originals import derived
+from hushcube.scene.lines import LINES
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ from hushcube.cube import Cube, Floats
 from hushcube.errors import InputError
 from hushcube.formats.rasters import Cropped
 from hushcube.formats.reading import NeedlessOptionError, WindowLike, read_frames
-from hushcube.missing import declared_missing
+from hushcube.missing import read_with_nan
+from hushcube.scene.lines import LINES
 from hushcube.tiling.windows import Window
 
 log = logging.getLogger(__name__)
 
-LINES = ("columns", "rows")
 # The side of the piece in which the direction of the pattern is sought.
 _PROBED = 64
 # The pattern must be so much stronger along the rows to overrule the usual columns.
@@ -46,7 +46,7 @@ class Reference(NamedTuple):
         """As (frames, detectors, bands), with NaN where samples are missing."""
         along, across = (start, min(stop, self.length)), (self.part.start, self.part.stop)
         window = Window(*across, *along) if self.axis else Window(*along, *across)
-        return np.moveaxis(_values(self.cube, window), self.axis, 0)
+        return np.moveaxis(read_with_nan(self.cube, window, float), self.axis, 0)
 
 
 def open_reference(
@@ -91,19 +91,11 @@ def files_of(cube: Cube) -> tuple[Path, ...]:
     return cube.source.files if cube.source else ()
 
 
-def _values(cube: Cube, window: Window) -> Floats:
-    stored = np.asarray(cube.data[window.slices])
-    values = stored.astype(float)
-    if (missing := declared_missing(cube, stored, window)) is not None:
-        values[missing] = np.nan
-    return values
-
-
 def _as_frames(cube: Cube, scene: Cube) -> Cube:
     """An image of one band is a single frame, with its bands down or across."""
     if cube.shape[2] != 1 or scene.shape[2] not in cube.shape[:2]:
         return cube
-    frame = _values(cube, Window.whole(cube.shape))[..., 0]
+    frame = read_with_nan(cube, Window.whole(cube.shape), float)[..., 0]
     frame = frame if frame.shape[1] == scene.shape[2] else frame.T
     frames = Cube(frame[None], source=cube.source)
     return frames if _detectors(frames, scene, 0) else replace(frames, data=frame[:, None])
@@ -125,7 +117,7 @@ def _repeats_along_rows(cube: Cube, only_way: bool) -> bool:
         return only_way and cube.shape[1] == 1
     rows, cols = (min(side, _PROBED) for side in cube.shape[:2])
     top, left = (cube.shape[0] - rows) // 2, (cube.shape[1] - cols) // 2
-    values = _values(cube, Window(top, top + rows, left, left + cols))
+    values = read_with_nan(cube, Window(top, top + rows, left, left + cols), float)
     # A lamp's flicker and a tile's texture are alike in adjacent bands; the pattern is not.
     fine = np.nan_to_num(np.diff(values, axis=2))
     # Scaled so that noise alone gives both the same power.

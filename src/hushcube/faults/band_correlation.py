@@ -117,7 +117,7 @@ def detect(evidence: Evidence) -> Correction | None:
 
 def _calm_detail(tile: Tile, evidence: Evidence) -> Floats:
     """The finest diagonal detail, which holds all of the noise, where it holds the least scene."""
-    values, absent = evidence.values.fenced(tile.values), tile.absent
+    values, absent = evidence.values.clamped(tile.values), tile.absent
     if evidence.chain.sigma is not None:
         # Smoothing across pixels has left the finest detail without noise.
         values, absent = bin_pixels(values, absent)

@@ -55,5 +55,5 @@ def detect(evidence: Evidence) -> Correction | None:
     fits &= (mean.var(axis=1) > 2 * fit.variance) | (len(bands) > evidence.bands / 4)
     if not fits.any():
         return None
-    first = Clipping(bands[fits], ((evidence.model, fit.only(fits)),), values.fence)
+    first = Clipping(bands[fits], ((evidence.model, fit.only(fits)),), values.clamp)
     return first.refined(evidence, 1)

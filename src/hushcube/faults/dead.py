@@ -8,13 +8,12 @@ from scipy import ndimage
 from hushcube.cube import Array, Flags, Floats
 from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
-from hushcube.scene.lines import WIDEST_RUN, live_neighbours, step_stride, steps_along
+from hushcube.scene.lines import LINES, WIDEST_RUN, live_neighbours, step_stride, steps_along
 from hushcube.scene.tiles import Tile
 from hushcube.stats.factors import FactorModel
 from hushcube.stats.limits import spaced, spread, too_many
 from hushcube.tiling.windows import Window, neighbours
 
-_NAMES = ("columns", "rows")
 # A step along a line is calm below this many standard deviations: a stuck element may still jitter.
 _CALM = 0.35
 _LEAST_CALM_SHARE = 0.9
@@ -56,7 +55,7 @@ class DeadLines(Correction):
     def finding(self, legend: Legend) -> Finding | None:
         if self.again:
             return None
-        along, bands = _NAMES[self.axis], np.flatnonzero(self.dead.any(axis=0))
+        along, bands = LINES[self.axis], np.flatnonzero(self.dead.any(axis=0))
         data = [
             {"along": along, "band": number, "lines": np.flatnonzero(self.dead[:, band]).tolist()}
             for band, number in zip(bands, legend.numbers(bands), strict=True)

@@ -92,12 +92,12 @@ class Evidence:
     @cached_property
     def model(self) -> FactorModel:
         most = max(_MODEL_SAMPLES // self.bands, 20 * self.bands)
-        return FactorModel.fit(self.values.fenced(self.pick([t.values for t in self.tiles], most)))
+        return FactorModel.fit(self.values.clamped(self.pick([t.values for t in self.tiles], most)))
 
     @cached_property
     def residuals(self) -> list[Floats]:
         """For each tile, the model's residuals; 0 where samples are missing."""
-        residuals = [self.model.residual(self.values.fenced(tile.values)) for tile in self.tiles]
+        residuals = [self.model.residual(self.values.clamped(tile.values)) for tile in self.tiles]
         for tile, residual in zip(self.tiles, residuals, strict=True):
             if (missing := tile.missing) is not None:
                 residual[missing] = 0

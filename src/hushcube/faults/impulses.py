@@ -65,7 +65,7 @@ def detect(evidence: Evidence) -> Correction | None:
         found[found] = _blind_to_the_scene(evidence, bands[found], mixture.only(found))
     if not found.any():
         return None
-    first = Impulses(bands[found], ((evidence.model, mixture.only(found)),), values.fence)
+    first = Impulses(bands[found], ((evidence.model, mixture.only(found)),), values.clamp)
     return first.refined(evidence, 1 + (mixture.share[found].sum() > 0.01 * evidence.bands))
 
 
@@ -112,7 +112,7 @@ def _blind_to_the_scene(evidence: Evidence, bands: Array, mixture: Mixture) -> F
     probe = Impulses(bands, ((evidence.model, mixture),), None)
     sums = np.zeros((6, len(bands)))
     for tile in evidence.tiles:
-        values = evidence.values.fenced(tile.values)
+        values = evidence.values.clamped(tile.values)
         guess, _ = evidence.model.predict(values, bands)
         hit = probe.weigh(values, values, evidence.model, mixture)[1] & tile.present[..., None]
         bright = (guess > evidence.model.mean[bands]) & tile.present[..., None]

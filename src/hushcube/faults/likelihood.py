@@ -84,7 +84,7 @@ class Samples(NamedTuple):
     ) -> "Samples":
         """The samples of ``evidence``, as ``later``, which has corrected them, predicts them."""
         predict = predict or later.model.predict
-        guesses = [predict(later.values.fenced(t.values), bands) for t in later.tiles]
+        guesses = [predict(later.values.clamped(t.values), bands) for t in later.tiles]
         parts = [tile.values[..., bands] for tile in evidence.tiles], *zip(*guesses, strict=True)
         return cls(*(np.ascontiguousarray(evidence.pick(list(p), pixels).T) for p in parts))
 
@@ -119,7 +119,7 @@ class Readings(Correction):
 
     bands: Array
     iterations: tuple[tuple[FactorModel, Mixture], ...]
-    fence: tuple[Floats, Floats] | None
+    clamp: tuple[Floats, Floats] | None
 
     @property
     def mixture(self) -> Mixture:
@@ -130,11 +130,11 @@ class Readings(Correction):
         return len(self.iterations) * FactorModel.halo if self._by_neighbours else 0
 
     def apply(self, tile: Tile) -> Tile:
-        current = tile.values.copy() if self.fence is None else np.clip(tile.values, *self.fence)
+        current = tile.values.copy() if self.clamp is None else np.clip(tile.values, *self.clamp)
         for model, mixture in self.iterations:
             readings, hit = self.weigh(tile.values, current, model, mixture)
             current[..., self.bands] = readings
-        if self.fence is not None:
+        if self.clamp is not None:
             current = tile.values.copy()
             current[..., self.bands] = readings
         row, col, band = np.unravel_index(np.flatnonzero(hit), hit.shape)
@@ -168,7 +168,7 @@ class Readings(Correction):
         for _ in range(count):
             tiles = []
             for tile, last in zip(evidence.tiles, later.tiles, strict=True):
-                values = evidence.values.fenced(last.values).copy()
+                values = evidence.values.clamped(last.values).copy()
                 values[..., self.bands] = found.weigh(tile.values, values, *found.iterations[-1])[0]
                 tiles.append(replace(tile, values=values))
             later = replace(evidence, tiles=tiles)

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from hushcube.calibration.mean_frame import bridged
-from hushcube.calibration.references import LINES
 from hushcube.cube import Array, Floats
 from hushcube.faults.contract import Correction, Finding, Legend
 from hushcube.faults.evidence import Evidence
+from hushcube.scene.lines import LINES
 from hushcube.scene.tiles import Tile
 from hushcube.stats.moments import Moments
 from hushcube.tiling.windows import Window
@@ -76,7 +76,7 @@ def _mean_line(evidence: Evidence, axis: int) -> tuple[Floats, Array]:
     """The mean of each detector's pixels, as (detectors, bands), and how many it has."""
 
     def sums(tile: Tile) -> tuple[slice, Floats, Array]:
-        values = evidence.values.fenced(tile.values)
+        values = evidence.values.clamped(tile.values)
         total = values.sum(axis=axis, dtype=float, where=tile.present[..., None])
         return tile.window.slices[1 - axis], total, tile.present.sum(axis=axis)
 

@@ -8,13 +8,13 @@ from scipy import ndimage
 from hushcube.calibration.camera import Camera
 from hushcube.calibration.frames import is_full_scale
 from hushcube.calibration.mean_frame import bridged
-from hushcube.calibration.references import LINES
 from hushcube.cube import Array, Floats
 from hushcube.faults import pixel_correlation, shot_noise, stripes
 from hushcube.faults.contract import Correction, Finding, LeftAlone, Legend
 from hushcube.faults.dead import DeadLines
 from hushcube.faults.evidence import Evidence
 from hushcube.flags import Flag
+from hushcube.scene.lines import LINES
 from hushcube.scene.tiles import Tile
 from hushcube.stats.limits import ratio_limit, spaced, spread
 

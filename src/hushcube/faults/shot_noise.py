@@ -39,7 +39,7 @@ _UNBENT, _FEWEST_FACTORS = 0.03, 12
 _MOST_DISPERSION = 1.25
 
 # Per band: the mean, the growth, the steepest slope, and the least level that counts.
-Laws = tuple[Floats, Floats, Floats, Floats]
+Curves = tuple[Floats, Floats, Floats, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class ShotNoise(Correction):
     growth: Floats
     # Below the darkest fitted level, the relative variance is at most this times the value.
     steepest: Floats
-    # Whether the law is that of counts, and so needed no fit.
+    # Whether the variance is that of counts, and so needed no fit.
     poisson: bool = field(default=False, kw_only=True)
 
     @property
@@ -76,10 +76,10 @@ class ShotNoise(Correction):
         if np.median(self.variance * self.growth**2) > 1 / _FEW_PHOTONS:
             point, doubt = ndimage.gaussian_filter(point, (1, 1, 0), truncate=3), doubt / 2
         evened, bands = np.empty_like(point), len(self.growth)
-        laws = self.model.mean, self.growth, self.steepest, np.float32(1e-6) * self.model.sigma
+        curves = self.model.mean, self.growth, self.steepest, np.float32(1e-6) * self.model.sigma
         arrays = [part.reshape(-1, bands) for part in (tile.values, point, doubt, evened)]
         width = 4 * np.sqrt(self.variance)
-        in_blocks(lambda at: _even_out(laws, width, *(a[at] for a in arrays)), arrays[0].shape)
+        in_blocks(lambda at: _even_out(curves, width, *(a[at] for a in arrays)), arrays[0].shape)
         shift, scale = point, doubt
 
         def undo(values: Floats) -> Floats:
@@ -99,9 +99,9 @@ class ShotNoise(Correction):
 
 
 @kernel(fastmath=True)
-def _deviation(law: tuple[Any, Any, Any, Any], level: Any, doubt: Any) -> Any:
+def _deviation(curve: tuple[Any, Any, Any, Any], level: Any, doubt: Any) -> Any:
     """Relative to that at the mean. A level is never taken for lower than its own error."""
-    mean, growth, steepest, darkest = law
+    mean, growth, steepest, darkest = curve
     ratio = max(np.float32(1) + growth * (level - mean), growth * np.sqrt(doubt))
     ratio = min(ratio, max(level, darkest) * steepest)
     return np.sqrt(max(ratio, np.float32(_LEAST_VARIANCE)))
@@ -109,18 +109,18 @@ def _deviation(law: tuple[Any, Any, Any, Any], level: Any, doubt: Any) -> Any:
 
 @kernel(fastmath=True)
 def _even_out(
-    laws: Laws, width: Floats, values: Floats, points: Floats, doubts: Floats, evened: Floats
+    curves: Curves, width: Floats, values: Floats, points: Floats, doubts: Floats, evened: Floats
 ) -> None:
     """Turn the ``points`` and their ``doubts`` into the shift and the scale of each sample."""
-    (mean, growth, steepest, darkest), one, sure = laws, np.float32(1), np.float32(0)
+    (mean, growth, steepest, darkest), one, sure = curves, np.float32(1), np.float32(0)
     for pixel in range(len(values)):
         for band in range(len(width)):
             value, point = values[pixel, band], points[pixel, band]
-            law = mean[band], growth[band], steepest[band], darkest[band]
+            curve = mean[band], growth[band], steepest[band], darkest[band]
             # A prediction that the sample plainly contradicts, as at a lone dark pixel, gives way.
-            reach = _deviation(law, max(point, value), sure) * width[band]
+            reach = _deviation(curve, max(point, value), sure) * width[band]
             point = min(max(point, value - reach), value + reach)
-            scale = _deviation(law, point, doubts[pixel, band])
+            scale = _deviation(curve, point, doubts[pixel, band])
             # The root at that point, written so that no growth is the identity.
             shift = point - (point - mean[band]) * (scale + scale) / (scale + one)
             points[pixel, band], doubts[pixel, band] = shift, scale
@@ -134,7 +134,7 @@ def detect(evidence: Evidence) -> Correction | None:
     pixels = min(max(_SAMPLES // evidence.bands, _LEAST_PIXELS), _PIXELS)
     model, blocks = evidence.model, _blocks(evidence, pixels)
     errors = evidence.pick(evidence.residuals, pixels)
-    read = evidence.values.fenced(evidence.pick([t.values for t in evidence.tiles], pixels))
+    read = evidence.values.clamped(evidence.pick([t.values for t in evidence.tiles], pixels))
     levels = read - errors * model.residual_sigma - model.mean
     heights = levels / (levels.std(axis=0) + 1e-30)
     slope, chance = _slope(errors, heights, blocks)
@@ -162,7 +162,7 @@ def detect(evidence: Evidence) -> Correction | None:
 
 
 def _poisson(evidence: Evidence) -> ShotNoise | None:
-    """The law of counts, if the variance is as many steps as the mean is."""
+    """Poisson noise, if the variance is as many steps as the mean is."""
     model, values = evidence.model, evidence.values
     counted = values.counts(model.mean, model.sigma)
     if not evidence.photon_counts or not counted.any():
@@ -171,8 +171,8 @@ def _poisson(evidence: Evidence) -> ShotNoise | None:
     dispersion = np.median(model.sigma[counted] ** 2 / (values.step * height)[counted])
     if abs(np.log(dispersion)) > np.log(_MOST_DISPERSION):
         return None
-    law = model.sigma**2, 1 / height, 1e7 / model.sigma
-    return ShotNoise(model, *(part.astype(np.float32) for part in law), poisson=True)
+    curve = model.sigma**2, 1 / height, 1e7 / model.sigma
+    return ShotNoise(model, *(part.astype(np.float32) for part in curve), poisson=True)
 
 
 def _slope(errors: Floats, heights: Floats, blocks: Array) -> tuple[float, float]:

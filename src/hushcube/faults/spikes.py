@@ -60,7 +60,7 @@ class Spikes(Correction):
         return _LONGEST_RUN
 
     def apply(self, tile: Tile) -> Tile:
-        values = self.values.fenced(tile.values)
+        values = self.values.clamped(tile.values)
         events = self.chosen(self.locate(tile, values, self.model.residual(values)))
         if not len(events.row):
             return tile
@@ -164,7 +164,7 @@ def detect(evidence: Evidence) -> Correction | None:
     scale = np.where(scale > 0, scale, np.inf).astype(np.float32)
     spikes = Spikes(evidence.model, values, scale, np.full(bands, _RARE))
     found = [
-        spikes.locate(tile, values.fenced(tile.values), residuals)
+        spikes.locate(tile, values.clamped(tile.values), residuals)
         for tile, residuals in zip(evidence.tiles, evidence.residuals, strict=True)
     ]
     events = Events(*map(np.concatenate, zip(*found, strict=True)))
@@ -182,7 +182,7 @@ def detect(evidence: Evidence) -> Correction | None:
     least = np.where(emitting, np.inf, np.where(common | crowded, low, _RARE))
     spikes = replace(spikes, least=least, rays=common and not single.all())
     chosen = spikes.chosen(events)
-    if len(chosen.row) or values.fence is not None:
+    if len(chosen.row) or values.clamp is not None:
         share = np.bincount(chosen.span[chosen.covered], minlength=bands) / evidence.pixels
         if share.any() or len(evidence.tiles) > 1:
             return replace(spikes, share=share)

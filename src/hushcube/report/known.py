@@ -6,8 +6,8 @@ import numpy as np
 
 from hushcube.cube import Array, Flags
 from hushcube.estimation import Survey
+from hushcube.scene.lines import LINES
 
-_LINES = ("columns", "rows")
 # Impulses in more of a band's samples than this shift the mean of its residual.
 _DENSE_IMPULSES = 0.01
 _OVERSTATED = 2
@@ -34,12 +34,12 @@ class KnownFaults:
         oblique = np.isin(bands, (found["oblique_stripes"] or {}).get("bands", []))
         patchy = oblique | (impulses > _DENSE_IMPULSES)
         for stripes in found["stripes"]:
-            lines[_LINES.index(stripes["along"])] |= (struck := np.isin(bands, stripes["bands"]))
+            lines[LINES.index(stripes["along"])] |= (struck := np.isin(bands, stripes["bands"]))
             patchy |= struck & stripes["gain"]
         if printed := found["reference_error"]:
-            lines[_LINES.index(printed["along"])] = True
+            lines[LINES.index(printed["along"])] = True
         for dead in found["dead_lines"]:
-            lines[_LINES.index(dead["along"])] |= (struck := bands == dead["band"])
+            lines[LINES.index(dead["along"])] |= (struck := bands == dead["band"])
             patchy |= struck
         correlation = min((found["pixel_correlation"] or {}).values(), default=0)
         any_kind = lines.any(0) | oblique | (impulses > 0)

@@ -4,6 +4,8 @@ import numpy as np
 
 from hushcube.cube import Array, Flags, Floats
 
+# What the lines along each axis are called.
+LINES = ("columns", "rows")
 # Runs of dead lines are at most this wide. A wider calm strip is part of the scene, or fill.
 WIDEST_RUN = 8
 # So many steps of a long line show whether it is dead.

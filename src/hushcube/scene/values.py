@@ -9,7 +9,7 @@ from hushcube.scene.tiles import Tile
 from hushcube.stats.limits import spaced
 
 # In widths of the range that holds nearly all of a band's values.
-_FENCE = 10
+_CLAMP = 10
 # A continuous band repeats no value; a handful at one end of its range is a limit.
 _LEAST_PILE = 4
 _PIXELS = 4000
@@ -24,12 +24,13 @@ class Values:
     # Where samples pile up at an end of the range, that end; else -inf or inf.
     floor: Floats
     ceiling: Floats
-    # The greatest value of the scene.
+    # The least and the greatest value of the scene.
+    low: Floats
     high: Floats
     # The share of the samples at the floor or the ceiling.
     piled: Floats
     # Limits far outside nearly all samples; None if no sample of the scene passes them.
-    fence: tuple[Floats, Floats] | None
+    clamp: tuple[Floats, Floats] | None
 
     @classmethod
     def of(cls, tiles: list[Tile], low: Floats, high: Floats) -> "Values":
@@ -48,20 +49,21 @@ class Values:
         piles = [_pile(ordered, low, step), _pile(-ordered, -high, step)]
         skipped = min(count // 500 + 1, count - 1)
         least, most = ordered[:, skipped], ordered[:, -1 - skipped]
-        margin = np.where(most > least, _FENCE * (most - least), np.inf)
-        fence = (least - margin).astype(np.float32), (most + margin).astype(np.float32)
+        margin = np.where(most > least, _CLAMP * (most - least), np.inf)
+        clamp = (least - margin).astype(np.float32), (most + margin).astype(np.float32)
         return cls(
             step.astype(np.float32),
             np.where(piles[0], low, -np.inf).astype(np.float32),
             np.where(piles[1], high, np.inf).astype(np.float32),
+            low,
             high,
             ((piles[0] + piles[1]) / count).astype(np.float32),
-            fence if ((low < fence[0]) | (high > fence[1])).any() else None,
+            clamp if ((low < clamp[0]) | (high > clamp[1])).any() else None,
         )
 
-    def fenced(self, values: Floats) -> Floats:
+    def clamped(self, values: Floats) -> Floats:
         """Without absurd values, one of which would swamp every sum."""
-        return values if self.fence is None else np.clip(values, *self.fence)
+        return values if self.clamp is None else np.clip(values, *self.clamp)
 
     def share_at_limits(self, values: Floats) -> Floats:
         """For each band of (rows, cols, bands) values, the share at its floor or its ceiling."""
@@ -72,14 +74,16 @@ class Values:
 
     def within_range(self, values: Floats, totals: Floats | None) -> None:
         """Clip (rows, cols, bands) in place. Counts are scaled to keep the mean of ``totals``."""
-        if np.isfinite(self.floor).any():
-            np.maximum(values, self.floor, out=values)
+        # A band that reaches 0 and never passes it has that floor, even if few samples lie there.
+        least = np.where(self.low == 0, 0, self.floor).astype(np.float32)
+        if (bounded := np.isfinite(least)).any():
+            np.maximum(values, least, out=values)
         if totals is not None:
-            floor = np.where(np.isfinite(self.floor), self.floor, 0)
+            floor = np.where(bounded, least, 0)
             wanted, held = (
                 (part - floor).mean(axis=(0, 1), dtype=float) for part in (totals, values)
             )
-            scale = np.where(np.isfinite(self.floor) & (held > 0), wanted / (held + 1e-30), 1)
+            scale = np.where(bounded & (held > 0), wanted / (held + 1e-30), 1)
             values += (values - floor) * (scale - 1).astype(np.float32)
         # Without a ceiling, a clipped pixel would be the only one of its kind: an anomaly.
         if np.isfinite(self.ceiling).any():

@@ -10,7 +10,7 @@ import numpy as np
 
 from hushcube.cube import Array, Cube, Flags, Floats
 from hushcube.errors import InputError, OptionError
-from hushcube.missing import declared_missing
+from hushcube.missing import read_with_nan
 from hushcube.pipeline import denoise, survey
 from hushcube.tiling.windows import Window
 
@@ -86,7 +86,7 @@ def check_survival(
     if spectra is not None and len(spectra) > MOST_SPECTRA:
         raise OptionError(f"there are {len(spectra)} spectra: check {MOST_SPECTRA} at a time")
     window = _fullest_window(cube)
-    values = _read(cube, window)
+    values = read_with_nan(cube, window)
 
     def as_cube(data: Floats) -> Cube:
         return Cube(data, cube.wavelengths, cube.wavelength_units, cube.fwhm, cube.good_bands)
@@ -134,15 +134,6 @@ def check_survival(
     return Check(window, len(runs) + 1, tuple(map(survival, kinds)))
 
 
-def _read(cube: Cube, window: Window) -> Floats:
-    """With NaN where samples are missing."""
-    stored = np.asarray(cube.data[window.slices])
-    values: Floats = stored.astype(np.result_type(stored.dtype, np.float32))
-    if (missing := declared_missing(cube, stored, window)) is not None:
-        values[missing] = np.nan
-    return values
-
-
 def _stored_zero(cube: Cube) -> Floats:
     """The stored value of each band that stands for no light. Depths are shares of the rest."""
     offsets = np.zeros(cube.shape[2]) if cube.offsets is None else cube.offsets
@@ -169,7 +160,7 @@ def _fullest_window(cube: Cube) -> Window:
     covered = {}
     for top, left in corners:
         window = Window(top, top + height, left, left + width)
-        covered[window] = _present(_read(cube, window)).mean()
+        covered[window] = _present(read_with_nan(cube, window)).mean()
         if covered[window] == 1:
             break
     return max(covered, key=covered.__getitem__)

@@ -15,6 +15,7 @@ from hushcube.faults.evidence import Evidence
 from hushcube.faults.stripes.direction import find_direction
 from hushcube.faults.stripes.lines import Lines, Sums
 from hushcube.faults.stripes.pattern import Fit, Pattern, orders
+from hushcube.scene.lines import LINES
 from hushcube.scene.tiles import Tile
 from hushcube.stats.factors import FactorModel
 from hushcube.tiling.windows import Window, even_size, grid
@@ -69,7 +70,7 @@ class Stripes(Correction):
             # This key's angle is clockwise from the rows.
             data |= {"angle": -self.lines.degrees % 180 - 90, "from_columns": self.lines.degrees}
             return Finding("oblique_stripes", data, what, action, bands)
-        along = ("columns", "rows")[self.lines.axis]
+        along = LINES[self.lines.axis]
         return Finding("stripes", [{"along": along, **data}], what, action, bands)
 
 
@@ -179,6 +180,6 @@ def _correction(lines: Lines, fitted: Sequence[_Fitted], model: FactorModel) -> 
         )
     if not doubts:
         return None
-    option = f"{lines.degrees:.1f}" if lines.slope else ("columns", "rows")[lines.axis]
+    option = f"{lines.degrees:.1f}" if lines.slope else LINES[lines.axis]
     remedy = f"They may be the scene's; if they are stripes, give --stripes {option}."
     return LeftAlone(f"{' and '.join(sorted(doubts))} {lines.name}", remedy)

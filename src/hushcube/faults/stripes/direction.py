@@ -30,7 +30,7 @@ def find_direction(evidence: Evidence, near: float | None) -> Lines | None:
     area = middle if whole else middle.grown((_SIDE - middle.shape[0]) // 2, shape)
 
     def images_of(tile: Tile) -> Floats:
-        residuals = evidence.model.residual(evidence.values.fenced(tile.values), bands)
+        residuals = evidence.model.residual(evidence.values.clamped(tile.values), bands)
         return np.asarray(residuals.clip(-4, 4) * tile.present[..., None])
 
     images = np.concatenate(list(evidence.over(area, images_of)))

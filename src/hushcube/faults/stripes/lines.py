@@ -9,6 +9,7 @@ import numpy as np
 from hushcube.compiled import kernel
 from hushcube.cube import Array, Flags, Floats
 from hushcube.faults.evidence import Evidence
+from hushcube.scene.lines import LINES
 from hushcube.scene.tiles import Tile
 from hushcube.tiling.windows import Window
 
@@ -52,7 +53,7 @@ class Lines:
     def name(self) -> str:
         if self.slope:
             return f"at {self.degrees:.1f} degrees to the columns"
-        return f"along the {('columns', 'rows')[self.axis]}"
+        return f"along the {LINES[self.axis]}"
 
     def upright(self, array: Array) -> Array:
         """A view in which the lines run down the first axis."""
@@ -117,7 +118,7 @@ class Sums:
         ]
 
         def prepare(tile: Tile) -> _Strip:
-            values = evidence.values.fenced(tile.values)
+            values = evidence.values.clamped(tile.values)
             scores = values.reshape(-1, bands) @ weights - model.mean @ weights
             return _Strip(tile.window, values, scores.reshape(*tile.window.shape, -1), tile.present)
 

@@ -6,23 +6,20 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy import ndimage
 
 from hushcube.cube import Floats
 from hushcube.faults.stripes.calm import Cells
 from hushcube.faults.stripes.lines import BLOCKS, Sums, Totals
-from hushcube.faults.stripes.profile import DETAIL_GAIN, SCATTER_FREEDOM, Profile
+from hushcube.faults.stripes.profile import DETAIL_GAIN, Profile
 from hushcube.faults.stripes.shapes import (
     FEWEST_BANDS,
     STRONGEST_SHAPE,
     Shapes,
-    model_of,
-    residual_of,
     sharp_part,
 )
+from hushcube.faults.stripes.taps import find_taps, tap_offsets
 from hushcube.stats.factors import FactorModel
-from hushcube.stats.limits import FALSE_ALARM, normal_limit, quantile, ratio_limit, spread
-from hushcube.stats.moments import Moments
+from hushcube.stats.limits import FALSE_ALARM, ratio_limit, spread
 
 # The order of the polynomial by which a pattern may drift along the lines.
 _DRIFT = 3
@@ -220,51 +217,16 @@ class Fit:
         return bool(colour @ colour - chance < 0.1 * self.mean @ self.mean)
 
     def _taps(self) -> None:
-        """Read-out channels: at a few lines, a lasting step that differs from band to band."""
-        profile, bins = self._offsets(), self.sums.lines.bins
-        if len(self.mean) < 2 * FEWEST_BANDS or bins > 1 or not self._ground_changes:
+        if (
+            len(self.mean) < 2 * FEWEST_BANDS
+            or self.sums.lines.bins > 1
+            or not self._ground_changes
+        ):
             return
-        # What the ground along the lines lacks, and differs from band to band.
-        scatter = profile.scatter[:, profile.full].reshape(-1, len(self.mean)) * np.sqrt(BLOCKS)
-        ground = model_of(scatter, SCATTER_FREEDOM * profile.freedom)
-        steps, scatter = (
-            residual_of(ground, part) * ground.residual_sigma
-            for part in (profile.steps, profile.scatter)
-        )
-        alien = replace(profile, steps=steps, scatter=scatter)
-        rough = np.diff(alien.steps, axis=1)
-        size = quantile(np.abs(rough), 0.5, 1)
-        usual = ndimage.median_filter(size, 15, mode="mirror")
-        limit = 1 + 1.6 * normal_limit(len(size)) / np.sqrt(rough.shape[1])
-        error = np.median(np.sum(np.diff(alien.scatter, axis=2) ** 2, axis=0), axis=1)
-        # The ground goes on across a tap's edge, and not across the seam of a mosaic.
-        broken = np.sum(profile.scatter**2, axis=(0, 2))
-        limit = limit * np.sqrt(np.maximum(broken / (np.median(broken) + 1e-30), 1))
-        edges = profile.full & (size > limit * usual)
-        edges &= size**2 > 0.1 * np.mean(profile.steps**2, axis=1)
-        edges[:6] = edges[-6:] = False
-        edges &= error < 3 * np.median(error[profile.full])
-        if not edges.any():
-            return
-        # A stripe or a road steps back again.
-        levels = np.pad(
-            np.cumsum(np.pad(rough, ((1, 0), (0, 0))), axis=0), ((8, 8), (0, 0)), "reflect"
-        )
-        beside = ndimage.median_filter(levels, (9, 1))
-        edges &= np.median((beside[13:-4] - beside[4:-13]) / (rough + 1e-12), axis=1) > 0.6
-        if not edges.any() or edges.sum() > len(edges) / 8:
-            return
-        profile = self._with_calm(profile)
-        others = profile.steps[profile.full & ~edges]
-        noise = FactorModel.of(Moments.of(others)).covariance
-        power = np.mean((size[edges] * 1.4826) ** 2) / 2
-        jumps = np.zeros_like(profile.steps)
-        jumps[edges] = (
-            power * np.linalg.solve(noise + power * np.eye(len(noise)), profile.steps[edges].T).T
-        )
-        levels = np.cumsum(np.pad(jumps, ((1, 0), (0, 0))), axis=0)
-        self.pattern.offsets[0] += levels - levels.mean(axis=0)
-        self.pattern.removed += float(levels.var(axis=0).sum())
+        if taps := find_taps(profile := self._offsets()):
+            offsets = tap_offsets(self._with_calm(profile), taps)
+            self.pattern.offsets[0] += offsets
+            self.pattern.removed += float(offsets.var(axis=0).sum())
 
     def _gain_share(self, first: Profile) -> float:
         """How far the stripes grow with the level, from 0 for offsets to 1 for gains."""
