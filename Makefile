@@ -1,7 +1,7 @@
 # Each target sets up what it needs, in environments inside this folder.
 PYTHON ?= python3
-OLDEST_TESTS = $(addprefix tests/,cli formats methods/subspace metrics noise report tensor tiling \
-	faults/test_calm.py test_cube.py test_pipeline.py)
+OLDEST_TESTS = $(addprefix tests/,cli formats learn methods/subspace metrics noise released report \
+	tensor tiling faults/test_calm.py methods/test_network.py test_cube.py test_pipeline.py)
 
 .PHONY: demo test lint docs oldest peers
 
@@ -20,7 +20,7 @@ lint: .venv/ready
 docs: .venv/ready
 	.venv/bin/mkdocs build --strict
 
-# Every library at the lowest version that pyproject.toml allows, without the extra `learn`.
+# Every library at the lowest version that pyproject.toml allows.
 oldest: .venv-oldest/ready
 	.venv-oldest/bin/pytest -q -W ignore::DeprecationWarning --ignore tests/report/test_page.py $(OLDEST_TESTS)
 
@@ -41,7 +41,7 @@ peers: .venv-peers/ready
 	$(PYTHON) -m venv --clear .venv-oldest
 	$(PYTHON) .ci/lowest.py > .venv-oldest/lowest.txt
 	.venv-oldest/bin/pip install --quiet --no-compile --constraint .venv-oldest/lowest.txt \
-		--editable '.[cluster,xarray]' hypothesis netcdf4 pytest rioxarray scikit-image spectral tensorly
+		--editable '.[learn,cluster,xarray]' hypothesis netcdf4 pytest rioxarray scikit-image spectral tensorly
 	touch $@
 
 .venv-peers/ready: pyproject.toml
