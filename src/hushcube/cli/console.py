@@ -54,7 +54,7 @@ def quiet_log() -> Iterator[None]:
 
 @cache
 def _announce_compiling() -> None:
-    log.info("Compiling for this processor. It takes some seconds, and later runs reuse it.")
+    log.info("Compiling for this processor. It takes up to a minute, and later runs reuse it.")
 
 
 def _watching_the_compiler() -> AbstractContextManager[object]:

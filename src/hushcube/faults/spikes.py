@@ -54,6 +54,8 @@ class Spikes(Correction):
     rays: bool = False
     # Of the sample's values, per band.
     share: Floats | None = None
+    # Whether the other repairs had to come first.
+    again: bool = False
 
     @property
     def halo(self) -> int:
@@ -73,6 +75,7 @@ class Spikes(Correction):
     def finding(self, legend: Legend) -> Finding:
         assert self.share is not None
         kind = "Cosmic rays and other spikes" if self.rays else "Spikes"
+        kind += " that the other faults hid" if self.again else ""
         what = f"{kind} (up to {100 * self.share.max():.2g} % of a band)"
         bands = legend.numbers(np.flatnonzero(self.share))
         return Finding("impulse_share", legend.per_band(self.share), what, "replaced", bands)
@@ -207,4 +210,4 @@ def detect_again(evidence: Evidence) -> Correction | None:
     """The same, if the sample has changed since; what was left alone has been said already."""
     # Transforms hide the steps of counts, whose tails would then pass for spikes.
     found = detect(evidence) if evidence.chain and not evidence.photon_counts else None
-    return found if isinstance(found, Spikes) else None
+    return replace(found, again=True) if isinstance(found, Spikes) else None

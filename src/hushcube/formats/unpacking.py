@@ -1,4 +1,4 @@
-"""Compressed inputs are decoded once, into a nameless temporary file.
+"""Compressed and column-major inputs are decoded once, into a nameless temporary file.
 
 A run reads its input several times, in strips and squares that cut across the compressed blocks.
 Decoding the blocks for each of those would multiply the work, and keeping them would break the
@@ -22,7 +22,7 @@ import numpy as np
 from hushcube.cube import Array
 from hushcube.errors import InputError
 from hushcube.formats.checks import check_length
-from hushcube.formats.rasters import Box, LazyRaster, Order, copy_by_rows
+from hushcube.formats.rasters import BIP, Box, LazyRaster, Order, copy_by_rows
 from hushcube.formats.raw import Layout
 
 # Up to this size, decoding again costs less than a temporary file.
@@ -88,6 +88,9 @@ class BlockRaster(LazyRaster):
         unit_bytes: int | None = None,
     ) -> None:
         super().__init__(path, shape, dtype)
+        # Where the rows run fastest, each strip of them would cost a pass over the whole file.
+        if order[2] == 0:
+            order, block = BIP, block or (self.shape[0], 1, self.shape[2])
         self._layout = Layout(self.shape, self.dtype, order)
         self._block, self._unit_bytes = block or (1, 1, 1), unit_bytes
         keep_above = _SMALL_BYTES if keep_above is None else keep_above
@@ -114,6 +117,25 @@ class BlockRaster(LazyRaster):
                     self._layout.write(file, unit, self.decode(unit))
                     self._scratch.done.add(corner)
             self._layout.read(file, box, out)
+
+
+class _ColumnMajor(BlockRaster):
+    def __init__(self, stored: LazyRaster, order: Order) -> None:
+        self.stored = stored
+        super().__init__(stored.path, stored.shape, stored.dtype, order, None)
+
+    def decode(self, box: Box) -> Array:
+        return np.asarray(self.stored[box])
+
+    def fill(self, box: Box, out: Array) -> None:
+        # A box of whole columns reads well as it is.
+        direct = self._scratch is None or len(out) == self.shape[0]
+        (self.stored.fill if direct else super().fill)(box, out)
+
+
+def for_strips(stored: LazyRaster, order: Order) -> LazyRaster:
+    """Raw samples in this order, such that a strip of rows costs no more than its size."""
+    return _ColumnMajor(stored, order) if order[2] == 0 else stored
 
 
 def inflate(file: IO[bytes], piece: int = 2**20) -> Iterator[bytes]:

@@ -27,7 +27,7 @@ from hushcube.formats.rasters import (
     permuted,
 )
 from hushcube.formats.raw import Layout, RawRaster
-from hushcube.formats.unpacking import BlockRaster, DeflatedRaster, block_boxes
+from hushcube.formats.unpacking import BlockRaster, DeflatedRaster, block_boxes, for_strips
 from hushcube.formats.variables import Axes, Variable, VariableRaster
 
 _BANDS_BY_PIXELS: Order = (1, 0, 2)
@@ -96,6 +96,7 @@ def read(request: Request) -> Cube:
         if element.compressed
         else RawRaster(path, layout)
     )
+    data = for_strips(data, layout.order)
     if element.class_type != data.dtype:
         data = Converted(data, element.class_type)
     record = elements[portable.NAME].load(path) if portable.NAME in elements else None

@@ -13,6 +13,7 @@ from hushcube.formats.contract import Output, Request
 from hushcube.formats.paths import head
 from hushcube.formats.rasters import BIP, Order, inverse, order_with_bands_at, permuted
 from hushcube.formats.raw import Layout, RawRaster
+from hushcube.formats.unpacking import for_strips
 
 
 def recognises(path: Path) -> bool:
@@ -38,7 +39,8 @@ def read(request: Request) -> Cube:
         permuted(kept, inverse(order)), dtype, order[::-1] if by_columns else order, offset
     )
     details = {"order": order, "bands assumed": request.band_axis is None}
-    return Cube(RawRaster(path, layout), source=request.source(details=details))
+    data = for_strips(RawRaster(path, layout), layout.order)
+    return Cube(data, source=request.source(details=details))
 
 
 def _order_for(like: Cube) -> Order:
