@@ -108,9 +108,10 @@ def _in_shapes(binned: Floats, tiles: float, alarms: float) -> Found:
     found = Found.into(np.zeros(flat.shape, np.float32), np.ones(1, np.float32))
     for labels, kin in shapes(*binned.shape[:2]):
         _sweep(flat, found, labels.ravel(), tiles * kin, 4, alarms)
-    # The first round's extent gives a surer spectrum, and that a surer extent.
-    for _ in range(2 * int(found.touched.any())):
-        _follow(flat, found, binned.shape[:2], alarms)
+    if found.touched.any():
+        # A second round finds more of the rim, and more noise, which only a large error hides.
+        for _ in range(2 if alarms > _LARGE_FALSE_ALARM / 2 else 1):
+            _follow(flat, found, binned.shape[:2], alarms)
     return found
 
 
