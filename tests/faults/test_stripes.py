@@ -189,3 +189,10 @@ def test_faint_stripes_in_many_bands_do_not_take_rough_ground_with_them(seed):
     assert found["stripes"]
     # The mean of the bands holds the ground's brightness, and next to none of the stripes.
     assert rms((result - noisy).mean(axis=2)) < 4 * rms(stripes.mean(axis=1))
+
+
+def test_stripes_that_are_named_go_from_ground_without_any_feature():
+    stripes = np.random.default_rng(0).normal(0, 0.03, (80, 30))
+    flat = with_noise(np.full(CLEAN.shape, 0.5), 0.03)
+    result = hc.denoise(flat + stripes, "nonlocal", strength=0, stripes="columns")
+    assert rms(result - flat) < 0.4 * 0.03

@@ -25,4 +25,4 @@ def plan(statistics: Statistics, *, weights: Path | None = None, device: str = "
     samples = 0 if basis is None else statistics.scene_pixels * len(basis.variances)
     if thorough or 0 < samples <= _MOST_REFINED or weights is not None or device != "cpu":
         return network_plan(statistics, basis, weights, device, thorough=thorough)
-    return nonlocal_plan(statistics, basis, "light")
+    return nonlocal_plan(statistics, basis, thorough=False)

@@ -17,8 +17,9 @@ THOROUGH: Passes = (
     (GroupPass(64, 4, 0.8), GroupPass(40, 3, 0.8), GroupPass(16, 2, 1.0)),
     *[(GroupPass(40, 3, 0.6), GroupPass(16, 3, 0.6))] * 3,
 )
-LIGHT: Passes = ((GroupPass(32, 6, 1.0),), *[(GroupPass(32, 8, 0.7),)] * 2)
-PASSES = {"thorough": THOROUGH, "light": LIGHT}
+LIGHT: Passes = ((GroupPass(32, 4, 1.0),), *[(GroupPass(32, 4, 0.6),)] * 2)
+# Under half the groups, for 0.04 dB. Before the network, the time saved would not show.
+_SPARSE: Passes = ((GroupPass(32, 6, 1.0),), *[(GroupPass(32, 8, 0.7),)] * 2)
 # Groups for the later components too would gain 0.2 dB on real cubes, in nearly twice the time.
 _GROUPED = 42
 
@@ -26,13 +27,12 @@ _GROUPED = 42
 def plan(statistics: Statistics) -> Plan:
     """Filter the scene's eigen-images by their self-similarity. It needs no training."""
     basis = basis_of(statistics)
-    return nonlocal_plan(
-        statistics, basis, "thorough" if repays_effort(statistics, basis) else "light"
-    )
+    return nonlocal_plan(statistics, basis, thorough=repays_effort(statistics, basis))
 
 
-def nonlocal_plan(statistics: Statistics, basis: Basis | None, path: str) -> Plan:
-    return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, passes=PASSES[path]), path)
+def nonlocal_plan(statistics: Statistics, basis: Basis | None, *, thorough: bool) -> Plan:
+    passes, path = (THOROUGH, "thorough") if thorough else (_SPARSE, "light")
+    return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, passes=passes), path)
 
 
 def clean_nonlocally(images: Floats, passes: Passes) -> Floats:

@@ -132,10 +132,20 @@ def _covariance(detail: Floats, freedom: float, ground: FactorModel) -> Floats:
     own = np.maximum(model_of(detail, freedom).sigma ** 2 - ground.sigma**2, 0)
     root = np.linalg.cholesky(ground.covariance + np.diag(own))
     white = linalg.solve_triangular(root, detail.T, lower=True).T / np.sqrt(len(detail))
-    values, vectors = strong_axes(
-        of_rows(white), noise_edge(len(own), int(_EDGE_FREEDOM * freedom))
-    )
-    shapes = root @ vectors * np.sqrt(values - 1)
+    values, vectors = strong_axes(of_rows(white), noise_edge(len(own), int(1.5 * freedom)))
+    # A shape within the reach of chance may be real, but what it has of the ground is not.
+    unsure = values < noise_edge(len(own), int(_EDGE_FREEDOM * freedom))
+    loadings = ground.axes * np.sqrt(ground.strength) * ground.sigma[:, None]
+    loadings = linalg.solve_triangular(root, loadings, lower=True)
+    vectors[:, unsure] -= loadings @ (loadings.T @ vectors[:, unsure])
+    shapes = vectors * np.sqrt(values - 1)
+    # The ground's few axes are known beforehand, so that along them a smaller excess is sure.
+    lead = np.linalg.qr(loadings[:, :_LEADING])[0]
+    seen, known = white @ lead, lead.T @ shapes
+    known = known @ known.T + np.eye(lead.shape[1])
+    ratios, axes = linalg.eigh(seen.T @ seen, known)
+    sure = ratios > noise_edge(max(len(ratios), 1), int(_EDGE_FREEDOM * freedom))
+    shapes = root @ np.hstack([shapes, lead @ known @ axes[:, sure] * np.sqrt(ratios[sure] - 1)])
     return np.asarray(root @ root.T + shapes @ shapes.T)
 
 
