@@ -6,9 +6,9 @@ from pathlib import Path
 from hushcube.cube import Floats
 from hushcube.methods.contract import Plan
 from hushcube.methods.eigennet_runtime import load_network, refine_eigenimages
-from hushcube.methods.nonlocal_filter import LIGHT, THOROUGH, Passes, clean_nonlocally
+from hushcube.methods.nonlocal_filter import DENSE_LIGHT, LIGHT, THOROUGH, Passes, clean_nonlocally
 from hushcube.methods.subspace.basis import Basis
-from hushcube.methods.subspace.plan import SubspacePlan, basis_of
+from hushcube.methods.subspace.plan import SubspacePlan, basis_of, repays_effort
 from hushcube.stats.statistics import Statistics
 
 # What the network's activations take for each pixel of a tile.
@@ -44,7 +44,8 @@ def network_plan(
     # An absolute path, because a cluster's workers start in other folders.
     weights = None if weights is None else weights.expanduser().resolve()
     load_network(weights, device)
-    passes, name = (THOROUGH, "thorough") if thorough else (LIGHT, "light")
+    light = DENSE_LIGHT if repays_effort(statistics, basis) else LIGHT
+    passes, name = (THOROUGH, "thorough") if thorough else (light, "light")
     clean = partial(_refine, passes, weights, device)
     return _NetworkPlan.of(statistics, basis, clean, f"{name}+network", _NETWORK_BYTES)
 

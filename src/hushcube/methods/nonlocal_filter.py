@@ -17,9 +17,9 @@ THOROUGH: Passes = (
     (GroupPass(64, 4, 0.8), GroupPass(40, 3, 0.8), GroupPass(16, 2, 1.0)),
     *[(GroupPass(40, 3, 0.6), GroupPass(16, 3, 0.6))] * 3,
 )
-LIGHT: Passes = ((GroupPass(32, 4, 1.0),), *[(GroupPass(32, 4, 0.6),)] * 2)
-# Under half the groups, for 0.04 dB. Before the network, the time saved would not show.
-_SPARSE: Passes = ((GroupPass(32, 6, 1.0),), *[(GroupPass(32, 8, 0.7),)] * 2)
+# Far above the noise, these few groups lose only 0.04 dB against the next.
+LIGHT: Passes = ((GroupPass(32, 6, 1.0),), *[(GroupPass(32, 8, 0.7),)] * 2)
+DENSE_LIGHT: Passes = ((GroupPass(32, 4, 1.0),), *[(GroupPass(32, 4, 0.6),)] * 2)
 # Groups for the later components too would gain 0.2 dB on real cubes, in nearly twice the time.
 _GROUPED = 42
 
@@ -31,7 +31,7 @@ def plan(statistics: Statistics) -> Plan:
 
 
 def nonlocal_plan(statistics: Statistics, basis: Basis | None, *, thorough: bool) -> Plan:
-    passes, path = (THOROUGH, "thorough") if thorough else (_SPARSE, "light")
+    passes, path = (THOROUGH, "thorough") if thorough else (LIGHT, "light")
     return SubspacePlan.of(statistics, basis, partial(clean_nonlocally, passes=passes), path)
 
 
