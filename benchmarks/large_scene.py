@@ -2,7 +2,7 @@
 
     python benchmarks/large_scene.py FOLDER [LAYOUT ...]
 
-A layout is bsq, bil, bip, tif (compressed), faults (bil, with column gains, shot noise and
+A layout is bsq, bil, bip, tif (compressed), mat, faults (bil, with column gains, shot noise and
 impulses) or long (ten times the rows; needs 9 GB of disk). Put mnf first to get ratios.
 """
 
@@ -27,7 +27,7 @@ print(time.perf_counter() - start)
 
 
 def make(folder, layout):
-    path = folder / ("scene.tif" if layout == "tif" else f"{layout}.hdr")
+    path = folder / (f"scene.{layout}" if layout in ("tif", "mat") else f"{layout}.hdr")
     if path.exists():
         return path
     if layout == "tif":

@@ -111,7 +111,7 @@ def denoise_file(
             progress("Surveying", 0, 1)
             if math.prod(cube.shape) * cube.data.dtype.itemsize <= _READ_ONCE_BYTES:
                 cube = replace(cube, data=np.asarray(cube.data))
-            run = prepare(cube, recipe, camera)
+            run = prepare(cube, recipe, camera, uncertain=uncertainty is not None)
             writer = stack.enter_context(draft_writer(publication, path, run.like))
             side_writers = {
                 name: stack.enter_context(draft_writer(publication, at, layer_like(run.like, name)))

@@ -61,6 +61,7 @@ _LEAST_ROUNDED_NOISE = 1.0
 _WIDEST_HALO = 24
 # What the survey's matrices hold for each pair of bands.
 _BAND_PAIR_BYTES = 110
+_UNCERTAINTY_COPIES = 6
 _DIRECTIONS = {"columns": 0.0, "rows": 90.0}
 
 
@@ -156,10 +157,17 @@ def calibrated(
     return cube if camera is None else camera.calibrate(cube), camera
 
 
-def prepare(cube: Cube, recipe: Recipe, camera: Camera | None = None, bare: bool = False) -> Run:
+def prepare(
+    cube: Cube,
+    recipe: Recipe,
+    camera: Camera | None = None,
+    bare: bool = False,
+    uncertain: bool = False,
+) -> Run:
     """``cube`` and ``camera`` are what ``calibrated`` gave for the recipe's references.
 
     ``bare`` says that the cube is only an array, whose integers are no file's storage.
+    ``uncertain`` leaves each tile the memory for its uncertainty.
     """
     method, fill, strength = find_method(recipe.method), recipe.fill, recipe.strength
     options = check_options(method, recipe.options)
@@ -197,7 +205,8 @@ def prepare(cube: Cube, recipe: Recipe, camera: Camera | None = None, bare: bool
             method.repairs,
             found.photon_counts,
         )
-    layout = _layout(found, footprint, budget, extra_copies=3 * (signatures is not None) + fill)
+    extra_copies = 3 * (signatures is not None) + fill + _UNCERTAINTY_COPIES * uncertain
+    layout = _layout(found, footprint, budget, extra_copies)
     if layout.blends:
         notes.append(
             f"{method.name} cannot take the whole scene within the memory limit: "

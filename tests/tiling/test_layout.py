@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hushcube as hc
 from hushcube.errors import OptionError
+from hushcube.run import Recipe, prepare
 from hushcube.tiling.engine import run_tiles
 from hushcube.tiling.layout import BASE_BYTES, Layout, lay_out, memory_budget
 
@@ -66,3 +68,16 @@ def test_memory_as_people_type_it(text, size):
 def test_bad_memory_is_refused(text):
     with pytest.raises(OptionError, match="MB"):
         memory_budget(text)
+
+
+def test_ample_memory_does_not_make_tiles_of_many_bands_huge():
+    layout = lay_out((2000, 2000, 400), budget=10**11, pixel_bytes=10_000, halo=8, align=8)
+    assert layout.height * layout.width * 400 < 12_000_000
+    assert layout.width > layout.height > 8 * layout.halo
+
+
+def test_an_uncertainty_gets_its_memory_from_smaller_tiles():
+    cube = hc.Cube(np.random.default_rng(0).normal(size=(300, 300, 40)).astype(np.float32))
+    recipe = Recipe("svd", memory="340MB")
+    plain, uncertain = (prepare(cube, recipe, uncertain=flag).job.layout for flag in (False, True))
+    assert len(uncertain.windows) > len(plain.windows)

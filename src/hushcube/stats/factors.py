@@ -87,7 +87,7 @@ class FactorModel:
     @cached_property
     def deviation(self) -> Floats:
         """The standard deviation of each band, signal and noise together."""
-        return np.asarray(self.sigma * np.sqrt(self.axes**2 @ self.strength + 1))
+        return np.asarray(self.sigma * np.sqrt(np.sum(self.axes**2 * self.strength, axis=1) + 1))
 
     def leading(self, count: int) -> "FactorModel":
         """With only so many of the factors."""

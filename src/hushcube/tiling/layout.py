@@ -19,6 +19,8 @@ _SURVEY_BYTES = 30
 BLEND_HALO = 12
 # Past this side a local method gains nothing from larger tiles, and the cache loses.
 _LARGEST_SIDE = 520
+# Nor does a tile of many bands gain from more samples, once its margin is a small part of it.
+_TILE_SAMPLES = 12_000_000
 _SMALLEST_SIDE = 16
 # A tile's width over its height.
 _ASPECT = 3
@@ -88,7 +90,13 @@ def lay_out(
     # More workers mean smaller tiles: stop before halos are most of the work.
     roomy = max(6 * margin, 96) ** 2
     workers = 1 if halo is None else max(min(thread_count(), int(pixels // roomy)), 1)
-    area = pixels / workers if halo is None else min(pixels / workers, _LARGEST_SIDE**2)
+    area = (
+        pixels / workers
+        if halo is None
+        else min(
+            pixels / workers, _LARGEST_SIDE**2, max(_TILE_SAMPLES // shape[2], (20 * margin) ** 2)
+        )
+    )
     # Most files are read and written by whole lines, once for each tile across.
     side = max(math.isqrt(int(area * (1 if halo is None else _ASPECT))), int(area // rows))
     side = min(side, int(area // min(smallest + 2 * margin, rows)))
