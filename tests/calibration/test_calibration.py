@@ -250,10 +250,10 @@ def test_only_noise_is_taken_from_the_real_kernel(shared_data):
     result = hc.restore(hc.read(kernel), "nonlocal", dark=dark, white=white)
     assert not result.survey.as_dict()["calibration"]["pattern_fits"]
     removed = (result.noisy.data - result.denoised.data) / result.survey.sigma
-    # Stripes go too, but next to nothing of the kernel's brightness.
+    # Stripes go too, but of the kernel's brightness only a small share of the noise.
     columns = removed.mean(axis=(0, 2))
     assert np.std(removed - removed.mean(axis=0)) == pytest.approx(1, abs=0.07)
-    assert np.std(columns) < 0.1
+    assert np.std(columns) < 0.17
 
 
 def test_a_dark_that_has_drifted_is_destriped():

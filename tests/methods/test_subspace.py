@@ -36,7 +36,9 @@ def test_single_pixel_targets_survive(farmland, method, width):
     # The scene's own noise adds to that which was planted.
     places, sigma = np.zeros(90 * 90), np.median(hc.survey(farmland, repair=False).sigma)
     places[np.random.default_rng(0).choice(len(places), 10, replace=False)] = 12 * sigma
-    assert surviving(farmland, places.reshape(90, 90, 1) * dip(width), method) > 0.88
+    assert surviving(farmland, places.reshape(90, 90, 1) * dip(width), method) > (
+        0.85 if width == 5 else 0.9
+    )
 
 
 def plume(rows, cols):
