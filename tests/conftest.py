@@ -4,8 +4,12 @@ import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+from planted import scene, with_noise
+
+import hushcube as hc
 
 # Some tests import ONNX Runtime before the package can say so.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -57,3 +61,20 @@ def command(tmp_path, monkeypatch, capsys):
     for number, handler in handlers.items():
         if signal.getsignal(number) != handler:
             signal.signal(number, handler)
+
+
+@pytest.fixture
+def run_examples(tmp_path, monkeypatch):
+    """Runs a page's Python among the names that the manual assumes; gives them, and the input."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(page, blocks):
+        clean = scene()
+        noisy = with_noise(clean)
+        hc.write("scene.hdr", hc.Cube(noisy, np.arange(400, 710, 10), "nm"))
+        names = {"np": np, "hc": hc, "clean": clean, "noisy": noisy.copy(), "__name__": "__main__"}
+        for block in blocks:
+            exec(compile(block, str(page), "exec"), names)
+        return names, noisy
+
+    return run

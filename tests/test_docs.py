@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from planted import scene, with_noise
 from typer.testing import CliRunner
 
 import hushcube as hc
@@ -49,14 +48,8 @@ def test_a_guide_runs_from_an_empty_folder_and_its_claims_hold(page, tmp_path, m
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run_and_leave_their_input_alone(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    clean = scene()
-    noisy = with_noise(clean)
-    hc.write("scene.hdr", hc.Cube(noisy, np.arange(400, 710, 10), "nm"))
-    names = {"np": np, "hc": hc, "clean": clean, "noisy": noisy.copy(), "__name__": "__main__"}
-    for _, block in blocks_of(page):
-        exec(compile(block, str(page), "exec"), names)
+def test_the_examples_run_and_leave_their_input_alone(page, run_examples):
+    _, noisy = run_examples(page, [block for _, block in blocks_of(page)])
     np.testing.assert_array_equal(hc.read("scene.hdr").data, noisy)
 
 

@@ -20,14 +20,8 @@ TINY_RUN = "--width 4 --crop 8 --batch 2 --steps 1 --validation-crop 16"
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    clean = scene()
-    noisy = with_noise(clean)
-    hc.write("scene.hdr", hc.Cube(noisy, np.arange(400, 710, 10), "nm"))
-    names = {"np": np, "hc": hc, "clean": clean, "noisy": noisy.copy(), "__name__": "__main__"}
-    for block in PAGES[page]:
-        exec(compile(block, page, "exec"), names)
+def test_the_examples_run(page, run_examples):
+    names, noisy = run_examples(page, PAGES[page])
     np.testing.assert_array_equal(names["noisy"], noisy)
 
 
